@@ -1,0 +1,48 @@
+"""Labelled images and what is known of each."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from histofuse.arrays import Indices
+from histofuse.images.ref import ImageRef
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`table` has a row for each of `images`, a fresh index, and these columns:
+
+    path           the image's name in outputs: relative to the folder, or as the table gave it
+    origin         where to look for it in a message, such as "row 17"; empty for a folder
+    label          the class to learn: the diagnosis or the subtype, as asked
+    diagnosis      the coarse class, whatever the target
+    patient        empty when `has_patients` is false
+    specimen       BreaKHis's slide folder, which its papers call a patient; elsewhere the patient
+    magnification  such as "100X"; empty when unknown
+    mpp            microns a pixel; NaN when unknown
+    official       "train", "valid" or "test" where the data brings its own split; else empty
+    """
+
+    name: str
+    layout: str
+    images: list[ImageRef]
+    table: pd.DataFrame
+    classes: tuple[str, ...]  # with two classes: (negative, positive)
+    has_patients: bool
+    meanings: dict[str, str] = field(default_factory=dict)  # what a label means, where it is known
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()  # sentences for the user, such as which files were passed over
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def targets(self) -> Indices:
+        """Each image's position in `classes`."""
+        return np.asarray(pd.Index(self.classes).get_indexer(self.table["label"]), dtype=np.intp)
+
+    def take(self, rows: Indices) -> "Cohort":
+        """The cohort of these rows, with the same classes."""
+        table = self.table.iloc[rows].reset_index(drop=True)
+        return replace(self, images=[self.images[row] for row in rows], table=table)
