@@ -1,0 +1,64 @@
+"""The list of descriptors, and the two calls that serve them all.
+
+The descriptor `name` is the function `name` in the file `name.py`, beside `NAMES`, the names of one channel's values.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+from histofuse.arrays import Image, Vector
+from histofuse.descriptors.inputs import CHANNELS, COLOURS, CONVENTIONS, check_choice, chosen_channels
+from histofuse.errors import OptionError
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    summary: str
+    version: int = 1  # part of the cache key: raise it when the values change
+    takes_channels: bool = True  # otherwise the descriptor's definition fixes them
+    takes_convention: bool = False  # otherwise the paper and the standard agree
+
+
+DESCRIPTORS: dict[str, Descriptor] = {
+    "glcm1": Descriptor("22 co-occurrence statistics of horizontal neighbours", takes_convention=True),
+    "glcm4": Descriptor("22 co-occurrence statistics in each of four directions", takes_convention=True),
+    "apvec": Descriptor("The mean level"),
+}
+
+
+def describe(image: Image, name: str, *, channels: str = "rgb", convention: str = "standard") -> Vector:
+    """The float64 values of one descriptor, in the order of `feature_names`.
+
+    `image` is 8-bit, (rows, columns, 3) in RGB order or (rows, columns), which counts as three equal channels.
+    `channels` is rgb, grey, red, green or blue, and `convention` is standard or paper. Safe to call from many threads.
+    """
+    descriptor = _checked(name, channels, convention)
+    function = getattr(_module(name), name)
+    chosen = chosen_channels(image, channels)
+    return function(chosen, convention=convention) if descriptor.takes_convention else function(chosen)
+
+
+def feature_names(name: str, *, channels: str = "rgb", convention: str = "standard") -> list[str]:
+    """A name for each value that `describe` returns, such as `glcm4.red.0_1.contrast`."""
+    if _checked(name, channels, convention).takes_channels:
+        prefixes = [f"{name}.{channel}" for channel in (COLOURS if channels == "rgb" else [channels])]
+    else:
+        prefixes = [name]
+    return [f"{prefix}.{value}" for prefix in prefixes for value in _module(name).NAMES]
+
+
+def _checked(name: str, channels: str, convention: str) -> Descriptor:
+    check_choice("descriptor", name, DESCRIPTORS)
+    check_choice("choice of channels", channels, CHANNELS)
+    check_choice("convention", convention, CONVENTIONS)
+    descriptor = DESCRIPTORS[name]
+    if channels != "rgb" and not descriptor.takes_channels:
+        raise OptionError(f"{name} chooses its own channels, so it cannot run on '{channels}'. Leave channels as rgb.")
+    return descriptor
+
+
+@cache
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__package__}.{name}")
