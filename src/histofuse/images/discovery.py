@@ -1,0 +1,111 @@
+"""Which files under some paths are images, and which are whole slides."""
+
+import os
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from pathlib import Path
+from typing import TypeAlias
+
+from histofuse.errors import DataError
+
+PathName: TypeAlias = str | os.PathLike[str]
+
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".gif", ".jp2", ".j2k", *TIFF_SUFFIXES)
+SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".avs", ".czi", ".dcm")
+# Listed so that they are reported as unreadable, and not passed over in silence.
+FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm", ".psd", ".nd2", ".lif", ".vsi", ".isyntax")
+SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
+SMALL_TIFF_BYTES = 1 << 20
+_LISTED_SUFFIXES = PICTURE_SUFFIXES + SLIDE_SUFFIXES + FOREIGN_SUFFIXES
+
+
+def is_hidden_name(name: str) -> bool:
+    """Whether a file or folder is hidden, or belongs to an operating system."""
+    return name.startswith(".") or name.lower() in SYSTEM_NAMES
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a file of this name, found in a folder, is meant as an image or a slide."""
+    return name.lower().endswith(_LISTED_SUFFIXES) and not name.startswith(".")
+
+
+def has_slide_name(path: str) -> bool:
+    return path.lower().endswith(SLIDE_SUFFIXES)
+
+
+def is_slide(path: PathName) -> bool:
+    """Whether a file is a whole slide: by its extension, or for a TIFF by its header. False if it cannot be read."""
+    name = os.fspath(path)
+    if has_slide_name(name):
+        return True
+    if name.lower().endswith(PICTURE_SUFFIXES) and not name.lower().endswith(TIFF_SUFFIXES):
+        return False
+    from histofuse.images.plain_tiff import plain_tags
+
+    try:
+        if not os.path.isfile(name):
+            return False
+        with open(name, "rb") as file:
+            if os.fstat(file.fileno()).st_size <= SMALL_TIFF_BYTES and plain_tags(file.read()):
+                return False
+            from tifffile import TiffFile
+
+            from histofuse.images.tiff import holds_a_slide
+
+            file.seek(0)
+            return holds_a_slide(TiffFile(file))
+    except Exception:  # whatever is wrong with the file is reported when it is read
+        return False
+
+
+def walk_files(folder: PathName) -> Iterator[str]:
+    """The path of every file under a folder that is not hidden, in order of name.
+
+    Links are followed, except into a folder that is being walked or that holds it. A broken link counts as a file.
+    """
+    root = Path(folder).resolve()
+    return _walk(os.fspath(folder), frozenset(_identity(parent) for parent in root.parents))
+
+
+def find_images(paths: Iterable[PathName] | PathName) -> list[Path]:
+    """Each file that is named, and the images and slides under each folder, once each."""
+    given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    found: list[str] = []
+    for path in given:
+        if os.path.isdir(path):
+            found += (file for file in walk_files(path) if file.lower().endswith(_LISTED_SUFFIXES))
+        elif os.path.lexists(path):
+            found.append(path)
+        else:
+            raise DataError(f"{path} does not exist. Check the path.")
+    if not found:
+        raise DataError(
+            f"no images in {', '.join(given) or 'the paths given'}. Give image files, or a folder that holds "
+            "PNG, TIFF, JPEG, BMP or WebP files."
+        )
+    images = [Path(file) for file in found]
+    return images if len(given) == 1 else list(dict.fromkeys(images))
+
+
+def _identity(folder: PathName) -> tuple[int, int]:
+    status = os.stat(folder)
+    return status.st_dev, status.st_ino
+
+
+def _walk(folder: str, above: frozenset[tuple[int, int]]) -> Iterator[str]:
+    try:
+        identity = _identity(folder)
+        if identity in above:
+            return
+        with os.scandir(folder) as listed:
+            entries = sorted(listed, key=attrgetter("name"))
+    except OSError as error:
+        raise DataError(f"cannot list {folder}: {error.strerror}. Check the path and its permissions.") from error
+    for entry in entries:
+        if is_hidden_name(entry.name):
+            continue
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+            yield from _walk(entry.path, above | {identity})
+        else:
+            yield entry.path

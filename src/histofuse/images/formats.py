@@ -1,0 +1,56 @@
+"""A file's format is told by its first bytes, never by its name."""
+
+import re
+
+from histofuse.arrays import Image
+from histofuse.errors import UnreadableImageError
+from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE
+from histofuse.images.plain_tiff import decode_plain_tiff
+from histofuse.images.png import decode_png
+
+HEAD_BYTES = 132
+_SIGNATURES = re.compile(
+    rb"(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<JPEG>\xff\xd8\xff)|(?P<BMP>BM)"
+    rb"|(?P<WEBP>RIFF.{4}WEBP)|(?P<GIF>GIF8[79]a)|(?P<JPEG2000>\0\0\0\x0cjP  |\xff\x4f\xff\x51)|(?P<DICOM>.{128}DICM)",
+    re.DOTALL,
+)
+
+
+def format_of(head: bytes) -> str:
+    """Pillow's name for the format of a file that starts with these bytes."""
+    match = _SIGNATURES.match(head)
+    if match is None or match.lastgroup is None:
+        raise UnreadableImageError(
+            "not a PNG, TIFF, JPEG, JPEG 2000, BMP, WebP or GIF image" if head else "the file is empty"
+        )
+    if match.lastgroup == "DICOM":
+        raise UnreadableImageError(WHOLE_SLIDE)
+    return match.lastgroup
+
+
+def decode_file(content: bytes) -> Image:
+    """The picture in a file, as a viewer shows it."""
+    kind = format_of(content)
+    try:
+        return _decode(content, kind)
+    except UnreadableImageError:
+        raise
+    except MemoryError as error:
+        raise UnreadableImageError("there is not enough memory to decode it") from error
+    except Exception as error:  # decoders raise nearly every kind of exception for a damaged file
+        ends_early = "truncated" in str(error).lower()
+        raise UnreadableImageError(ENDS_EARLY if ends_early else f"the {kind} data is damaged ({error})") from error
+
+
+def _decode(content: bytes, kind: str) -> Image:
+    if kind == "PNG":
+        return decode_png(content)
+    if kind == "TIFF":
+        if (image := decode_plain_tiff(content)) is not None:
+            return image
+        from histofuse.images.tiff import decode_tiff
+
+        return decode_tiff(content)
+    from histofuse.images.pillow_formats import decode_with_pillow
+
+    return decode_with_pillow(content, kind, deep=kind == "JPEG2000")

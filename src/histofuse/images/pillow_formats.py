@@ -1,0 +1,52 @@
+"""The formats and colour modes that Pillow decodes."""
+
+import io
+import warnings
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+
+from histofuse.arrays import Image
+from histofuse.errors import UnreadableImageError
+from histofuse.images.limits import TOO_LARGE, check_size
+from histofuse.images.samples import as_displayed
+
+ORIENTATION_TAG = 274
+AS_THEY_ARE = {"L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F"}
+
+# Pillow warns of sizes that are within our own limit.
+warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
+
+
+def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Image:
+    """`kind` is Pillow's name for the format. `deep` says that a sample may have more than 8 bits."""
+    try:
+        picture = PIL.Image.open(io.BytesIO(content), formats=[kind])
+    except PIL.Image.DecompressionBombError as error:
+        raise UnreadableImageError(f"the image is too large, and {TOO_LARGE}") from error
+    except PIL.UnidentifiedImageError as error:
+        raise UnreadableImageError(f"the {kind} header is damaged, or of a kind that cannot be read") from error
+    check_size(*picture.size)
+    # A TIFF's pages are checked by its own reader, and a camera JPEG's further frames are previews.
+    if kind not in ("TIFF", "JPEG") and getattr(picture, "is_animated", False):
+        raise UnreadableImageError("the file holds several frames: save each as its own image")
+    picture.load()
+    profile = picture.info.get("icc_profile")
+    if deep and picture.mode in AS_THEY_ARE:  # Pillow keeps only the high byte of a colour
+        samples = imagecodecs.png_decode(content) if kind == "PNG" else imagecodecs.jpeg2k_decode(content)
+    elif picture.mode == "CMYK":
+        samples, profile = _printed(picture, profile), None
+    elif picture.mode in AS_THEY_ARE and "transparency" not in picture.info:
+        samples = np.array(picture)
+    else:
+        samples = np.array(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
+    return as_displayed(samples, profile=profile, orientation=picture.getexif().get(ORIENTATION_TAG, 1))
+
+
+def _printed(picture: PIL.Image.Image, profile: bytes | None) -> Image:
+    from histofuse.images.profiles import to_srgb
+
+    if profile and (converted := to_srgb(np.asarray(picture), profile)).shape[2] == 3:
+        return converted
+    return np.array(picture.convert("RGB"))

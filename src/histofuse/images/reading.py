@@ -1,0 +1,100 @@
+"""An `ImageRef` becomes a digest of its content and an 8-bit RGB array. Safe to call from many threads."""
+
+import os
+import stat
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from xxhash import xxh3_128, xxh3_128_digest
+
+from histofuse.arrays import Image
+from histofuse.errors import SlideError, UnreadableImageError
+from histofuse.images.discovery import has_slide_name, is_slide
+from histofuse.images.formats import HEAD_BYTES, decode_file, format_of
+from histofuse.images.limits import ENDS_EARLY, MAX_FILE_BYTES, WHOLE_SLIDE
+from histofuse.images.ref import ImageRef, Region
+from histofuse.images.samples import as_displayed
+
+READ_UNSEEN_BYTES = 4 << 20  # a larger file's header is looked at first
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not hang us
+
+
+class Source(NamedTuple):
+    """An image that has been read but not decoded. Neither part depends on the view."""
+
+    digest: bytes  # 16 bytes of XXH3
+    decode: Callable[[], Image]
+
+
+def open_source(ref: ImageRef) -> Source:
+    """This and `Source.decode` raise only `UnreadableImageError`."""
+    try:
+        if ref.region is not None:
+            return _region_source(ref.path, ref.region)
+        if ref.row is not None:
+            return _row_source(ref.path, ref.row)
+        content = _file_content(ref.path)
+    except FileNotFoundError as error:
+        raise UnreadableImageError("there is no such file") from error
+    except OSError as error:
+        cause = os.strerror(error.errno).lower() if error.errno else str(error)
+        raise UnreadableImageError(ENDS_EARLY if "truncated" in cause else cause) from error
+    except (SlideError, ValueError) as error:  # ValueError: a name that no file can have
+        raise UnreadableImageError(str(error)) from error
+    return Source(xxh3_128_digest(content), partial(decode_file, content))
+
+
+def read_image(image: ImageRef | str | os.PathLike[str]) -> Image:
+    """The pixels of a file or a reference, with its view applied: (rows, columns, 3), C-contiguous."""
+    ref = image if isinstance(image, ImageRef) else ImageRef(os.fspath(image))
+    pixels = open_source(ref).decode()
+    if ref.view is None:
+        return pixels
+    from histofuse.images.views import apply_view
+
+    return apply_view(pixels, ref.view)
+
+
+def _file_content(path: str) -> bytes:
+    descriptor = os.open(path, _OPEN_FLAGS)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableImageError("this is a folder" if stat.S_ISDIR(status.st_mode) else "not an ordinary file")
+        if has_slide_name(path):
+            raise UnreadableImageError(WHOLE_SLIDE)
+        if status.st_size > READ_UNSEEN_BYTES:
+            _check_large_file(path, status.st_size)
+        content = os.read(descriptor, status.st_size)
+        while len(content) < status.st_size and (more := os.read(descriptor, status.st_size - len(content))):
+            content += more
+        return content
+    finally:
+        os.close(descriptor)
+
+
+def _check_large_file(path: str, size: int) -> None:
+    with open(path, "rb") as file:
+        format_of(file.read(HEAD_BYTES))
+    if is_slide(path):
+        raise UnreadableImageError(WHOLE_SLIDE)
+    if size > MAX_FILE_BYTES:
+        raise UnreadableImageError(f"the file has {size:,} bytes, and the limit for one image is {MAX_FILE_BYTES:,}")
+
+
+def _row_source(path: str, row: int) -> Source:
+    from histofuse.images.hdf5 import read_row
+
+    samples = read_row(path, row)
+    digest = xxh3_128(f"{samples.shape}{samples.dtype.str}".encode())
+    digest.update(samples.data)
+    return Source(digest.digest(), partial(as_displayed, samples))
+
+
+def _region_source(path: str, region: Region) -> Source:
+    from histofuse.images.slide import shared_slide
+
+    slide = shared_slide(path)
+    place = ",".join(str(number) for number in (*region[:4], *region.shape))
+    return Source(xxh3_128_digest(slide.identity + place.encode()), partial(slide.read, region))

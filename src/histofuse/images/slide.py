@@ -1,0 +1,236 @@
+"""A whole slide: its geometry and scale, and any region of it as 8-bit sRGB. Safe to share between threads."""
+
+import ctypes
+import math
+import os
+import threading
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from openslide import OpenSlideError, OpenSlideUnsupportedFormatError, lowlevel
+from xxhash import xxh3_128
+
+from histofuse.arrays import Image, Mask
+from histofuse.errors import OptionError, SlideError, UnreadableImageError
+from histofuse.images.limits import check_size
+from histofuse.images.profiles import to_srgb
+from histofuse.images.ref import Region
+from histofuse.images.resizing import resize
+
+# Microns a pixel. Beyond these lie the defaults of image editors: 300 dpi is 85, 72 dpi 353 and 25.4 dpi 1,000.
+PLAUSIBLE_MPP = (0.02, 20.0)
+MOST_ASPECT = 1.05  # of a pixel, for it to have one scale
+OPEN_SLIDES = 8
+TILE_CACHE_BYTES = 192 << 20  # for all slides together: two rows of tiles across 100,000 pixels
+BLOCK_SIDE = 2048  # the most pixels a side that are read at once
+LEVEL_TOLERANCE = 1.02  # a level this little coarser than wanted is still used
+IDENTITY_BLOCKS, IDENTITY_BLOCK_BYTES = 256, 1 << 16
+SMALLEST_DAMAGE, MOST_DAMAGE_SEARCHES = 256, 100
+DAMAGE_GREY = 200
+OPAQUE = 0xFF000000
+
+
+class _Level(NamedTuple):
+    index: int
+    across: float  # full-resolution pixels to one of this level's
+    down: float
+    nominal: float  # OpenSlide's downsample: the mean of the two, by which it finds a place
+
+
+class Slide:
+    """`dimensions` is (width, height) and `bounds` the scan region's (x, y, width, height), at full resolution.
+
+    `mpp` is microns a pixel, or None if the file states none that can be believed.
+    """
+
+    def __init__(self, path: str, mpp: float | None = None) -> None:
+        self.path = path
+        self._handle = handle = _open_handle(path)
+        self.dimensions: tuple[int, int] = lowlevel.get_level_dimensions(handle, 0)
+        self._levels = [_level(handle, index) for index in range(lowlevel.get_level_count(handle))]
+        self._profile = lowlevel.read_icc_profile(handle)
+        self._quickhash = _property(handle, "quickhash-1")
+        x, y = (int(_property(handle, f"bounds-{name}") or 0) for name in ("x", "y"))
+        width = int(_property(handle, "bounds-width") or self.dimensions[0] - x)
+        height = int(_property(handle, "bounds-height") or self.dimensions[1] - y)
+        self.bounds = (x, y, width, height)
+        self.mpp = _stated_mpp(handle) if mpp is None else mpp
+
+    @cached_property
+    def identity(self) -> bytes:
+        """A digest of the file's size, OpenSlide's own hash and 16 MB spread evenly over the file."""
+        with open(self.path, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            digest = xxh3_128(f"{size} {self._quickhash}".encode())
+            blocks = min(IDENTITY_BLOCKS, size // IDENTITY_BLOCK_BYTES + 1)
+            for start in np.linspace(0, max(0, size - IDENTITY_BLOCK_BYTES), blocks, dtype=np.int64):
+                file.seek(start)
+                digest.update(file.read(IDENTITY_BLOCK_BYTES))
+        return digest.digest()
+
+    def read(self, region: Region) -> Image:
+        """A region as (rows, columns, 3). What was not scanned is white."""
+        check_size(*region.shape[::-1])
+        if region.width < 1 or region.height < 1:
+            raise UnreadableImageError("the region has no pixels")
+        level = self._level_for(region)
+        if max(region.width / level.across, region.height / level.down) <= BLOCK_SIDE:
+            return self._read_block(region, level)
+        image = np.empty((*region.shape, 3), np.uint8)
+        for place, block in _blocks(region, level, BLOCK_SIDE):
+            image[place] = self._read_block(block, level)
+        return image
+
+    def thumbnail(self, longest_side: int) -> Image:
+        """The scan region, never enlarged. Damaged parts are grey."""
+        return self.overview(longest_side)[0]
+
+    def overview(self, longest_side: int) -> tuple[Image, Mask]:
+        """The thumbnail, and where in it the slide is damaged."""
+        _, _, width, height = self.bounds
+        scale = min(1, longest_side / max(width, height))
+        whole = Region(*self.bounds, (max(1, round(height * scale)), max(1, round(width * scale))))
+        image, damaged = np.full((*whole.shape, 3), DAMAGE_GREY, np.uint8), np.ones(whole.shape, np.bool_)
+        level, searches = self._level_for(whole), 0
+
+        def fill(region: Region, side: int, into: Image, flags: Mask) -> None:
+            nonlocal searches
+            for place, block in _blocks(region, level, side):
+                try:
+                    into[place], flags[place] = self._read_block(block, level), False
+                except UnreadableImageError:
+                    searches += 1
+                    if side > SMALLEST_DAMAGE and searches <= MOST_DAMAGE_SEARCHES:
+                        fill(block, side // 2, into[place], flags[place])
+
+        fill(whole, BLOCK_SIDE, image, damaged)
+        return image, damaged
+
+    def _level_for(self, region: Region) -> _Level:
+        wanted = min(region.width / region.shape[1], region.height / region.shape[0]) * LEVEL_TOLERANCE
+        return next((level for level in reversed(self._levels) if level.nominal <= wanted), self._levels[0])
+
+    def _read_block(self, region: Region, level: _Level) -> Image:
+        # Starting on a whole pixel of the level spares OpenSlide an interpolation, which blurs and is slow.
+        x = round(round(region.x / level.across) * level.nominal)
+        y = round(round(region.y / level.down) * level.nominal)
+        shape = max(1, round(region.height / level.down)), max(1, round(region.width / level.across))
+        argb = self._read_argb(x, y, level.index, shape)
+        bgra = argb.view(np.uint8).reshape(*shape, 4)
+        image = cv2.cvtColor(resize(bgra, region.shape), cv2.COLOR_BGRA2RGB)
+        if self._profile:
+            image = to_srgb(image, self._profile)
+        if argb.min() < OPAQUE:
+            # The colours come multiplied by alpha, so white behind them is a sum.
+            clear = resize(255 - bgra[..., 3], region.shape)
+            image = cv2.add(image, cv2.cvtColor(clear, cv2.COLOR_GRAY2RGB))
+        return image
+
+    def _read_argb(self, x: int, y: int, level: int, shape: tuple[int, int]) -> NDArray[np.uint32]:
+        argb = np.empty(shape, np.uint32)
+        # The public call divides by alpha and copies into Pillow, and both would have to be undone.
+        request = ((ctypes.c_uint32 * argb.size).from_buffer(argb.data), x, y, level, shape[1], shape[0])
+        try:
+            lowlevel._read_region(self._handle, *request)
+        except OpenSlideError:
+            # One error spoils a handle for good and for every thread, so the fault may be another tile's.
+            try:
+                self._handle = _open_handle(self.path)
+                lowlevel._read_region(_open_handle(self.path), *request)
+            except (OpenSlideError, SlideError) as error:
+                raise UnreadableImageError(f"this part of the slide is damaged ({error})") from error
+        return argb
+
+
+def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
+    """`mpp` takes the place of the scale in the file."""
+    if mpp is not None:
+        check_mpp(mpp, "the slide")
+    return Slide(os.fspath(path), mpp)
+
+
+def check_mpp(mpp: float, whose: str) -> None:
+    least, most = PLAUSIBLE_MPP
+    if not least <= mpp <= most:
+        raise OptionError(
+            f"{mpp:g} microns a pixel cannot be the scale of {whose}. Give a value from {least:g} to {most:g}: "
+            "a 40× scan is about 0.25, and a 20× scan about 0.5."
+        )
+
+
+_opening = threading.Lock()
+
+
+def shared_slide(path: str) -> Slide:
+    """One of the few slides that this process keeps open. A file that has changed is opened again."""
+    status = os.stat(path)
+    with _opening:
+        return _kept_slide(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=OPEN_SLIDES)
+def _kept_slide(path: str, size: int, modified: int) -> Slide:
+    return Slide(path)
+
+
+@cache
+def _tile_cache() -> Any:
+    return lowlevel.cache_create(TILE_CACHE_BYTES)
+
+
+def _open_handle(path: str) -> Any:
+    """An OpenSlide handle, which closes when the last thread lets go of it."""
+    if not os.path.isfile(path):
+        raise SlideError(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}. Give a slide file.")
+    try:
+        handle = lowlevel.open(path)
+    except OpenSlideUnsupportedFormatError as error:
+        raise SlideError(
+            f"{path} is not a slide that OpenSlide reads, or is incomplete. Give an SVS, NDPI, MRXS, DICOM or tiled "
+            "TIFF file; for an ordinary image, use `histofuse predict`."
+        ) from error
+    except OpenSlideError as error:
+        raise SlideError(f"{path} is damaged ({error}). Copy or scan it again.") from error
+    lowlevel.set_cache(handle, _tile_cache())
+    return handle
+
+
+def _property(handle: Any, name: str) -> str | None:
+    return lowlevel.get_property_value(handle, f"openslide.{name}")
+
+
+def _stated_mpp(handle: Any) -> float | None:
+    finer, coarser = sorted(float(_property(handle, f"mpp-{axis}") or 0) for axis in "xy")
+    if PLAUSIBLE_MPP[0] <= finer and coarser <= min(PLAUSIBLE_MPP[1], finer * MOST_ASPECT):
+        return (finer + coarser) / 2
+    return None
+
+
+def _level(handle: Any, index: int) -> _Level:
+    def downsample(full: int, reduced: int) -> float:
+        # A level made by a whole factor has only lost or gained a last pixel.
+        whole = max(1, round(full / reduced))
+        return whole if abs(full / whole - reduced) < 1 else full / reduced
+
+    across, down = map(downsample, *(lowlevel.get_level_dimensions(handle, level) for level in (0, index)))
+    return _Level(index, across, down, lowlevel.get_level_downsample(handle, index))
+
+
+def _blocks(region: Region, level: _Level, side: int) -> list[tuple[tuple[slice, slice], Region]]:
+    """Parts of a region of about `side` pixels of the level at most, each with its place in the whole."""
+
+    def spans(start: int, length: int, pixels: int, downsample: float) -> list[tuple[slice, int, int]]:
+        count = min(pixels, math.ceil(length / downsample / side))
+        cuts = [pixels * part // count for part in range(count + 1)]
+        edges = [(cut, start + round(cut * length / pixels)) for cut in cuts]
+        return [(slice(first, last), begin, end - begin) for (first, begin), (last, end) in pairwise(edges)]
+
+    return [
+        ((rows, columns), Region(x, y, width, height, (rows.stop - rows.start, columns.stop - columns.start)))
+        for rows, y, height in spans(region.y, region.height, region.shape[0], level.down)
+        for columns, x, width in spans(region.x, region.width, region.shape[1], level.across)
+    ]

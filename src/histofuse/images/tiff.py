@@ -1,0 +1,95 @@
+"""Any TIFF: which ones are slides, which hold one picture, and its pixels."""
+
+import io
+import logging
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from histofuse.arrays import Image
+from histofuse.errors import UnreadableImageError
+from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE, check_size, is_within_limits
+from histofuse.images.samples import as_displayed, too_many_channels
+
+LARGEST_PYRAMID_AS_IMAGE = 2048  # pixels a side
+MOST_PREVIEWS = 32
+COLOUR_CHANNELS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.RGB: 3}
+
+# What is wrong with a file is raised, so tifffile need not print it too.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def holds_a_slide(tiff: tifffile.TiffFile) -> bool:
+    """Whether it comes from a scanner, is a pyramid larger than a field, or is tiled and too large to read whole."""
+    page = tiff.pages.first
+    if page.is_ndpi:
+        return True
+    if not page.is_tiled:
+        return False
+    if not is_within_limits(page.imagewidth, page.imagelength):
+        return True
+    from_scanner = page.is_svs or page.is_philips or page.is_scn or page.is_bif
+    if not from_scanner and max(page.imagewidth, page.imagelength) <= LARGEST_PYRAMID_AS_IMAGE:
+        return False
+    second = next(islice(tiff.pages, 1, None), None)
+    return second is not None and (from_scanner or (second.is_tiled and second.imagewidth < page.imagewidth))
+
+
+def check_header(tiff: tifffile.TiffFile) -> None:
+    """Refuse what is not one picture of an ordinary size, before any pixel is read."""
+    if not tiff.pages:
+        raise UnreadableImageError(ENDS_EARLY)
+    if holds_a_slide(tiff):
+        raise UnreadableImageError(WHOLE_SLIDE)
+    page = tiff.pages.first
+    check_size(page.imagewidth, page.imagelength)
+    if page.is_tiled:
+        check_size(page.tilewidth, page.tilelength * page.tiledepth)
+    if page.samplesperpixel > COLOUR_CHANNELS.get(page.photometric, 3) + 1:
+        raise UnreadableImageError(too_many_channels(page.samplesperpixel))
+    others = list(islice(tiff.pages, 1, MOST_PREVIEWS + 2))
+    is_stack = page.imagedepth > 1 or (tiff.imagej_metadata or {}).get("images", 1) > 1
+    if is_stack or len(others) > MOST_PREVIEWS or not all(_is_preview(other, page) for other in others):
+        raise UnreadableImageError("the file holds several pages or planes: save each as its own RGB image")
+
+
+def decode_tiff(content: bytes) -> Image:
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        check_header(tiff)
+        page = tiff.pages.first
+        if any(start + size > len(content) for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)):
+            raise UnreadableImageError(ENDS_EARLY)
+        decodes_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+        if page.photometric not in COLOUR_CHANNELS and not decodes_to_rgb:
+            from histofuse.images.pillow_formats import decode_with_pillow
+
+            return decode_with_pillow(content, "TIFF")
+        # The stored shape is (planes, depth, rows, columns, interleaved samples).
+        stored = page.asarray(squeeze=False, maxworkers=1)
+        samples = np.moveaxis(stored[:, 0, ..., 0], 0, -1) if len(stored) > 1 else stored[0, 0]
+        return as_displayed(
+            _without_padding(samples, page),
+            bits=page.bitspersample if page.bitspersample != 8 * samples.itemsize else None,
+            inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+            premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+            profile=page.iccprofile,
+            orientation=page.tags.valueof("Orientation", 1),
+        )
+
+
+def _is_preview(other: tifffile.TiffPage, page: tifffile.TiffPage) -> bool:
+    """Whether a page is marked as a reduced copy, or has the shape of one."""
+    scale = other.imagewidth / page.imagewidth
+    return other.is_reduced or (scale <= 0.6 and abs(other.imagelength - scale * page.imagelength) <= 2)
+
+
+def _without_padding(samples: Any, page: tifffile.TiffPage) -> Any:
+    """Drop a last channel of no stated meaning if it is flat. If it varies it is a measurement, and not alpha."""
+    if EXTRASAMPLE.UNSPECIFIED not in page.extrasamples:
+        return samples
+    if np.ptp(samples[..., -1]):
+        raise UnreadableImageError(too_many_channels(samples.shape[2]))
+    return samples[..., :-1]
