@@ -1,0 +1,115 @@
+"""Which images must stay together, and what two sets of images share."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from histofuse.arrays import Indices, Vector
+from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.duplicates import UNKNOWN
+from histofuse.cohort.labels import relabelled_like
+from histofuse.cohort.layouts import breakhis, pcam
+from histofuse.cohort.names import file_name, folded
+from histofuse.errors import OptionError, SplitError, suggestion
+
+_UNIT_COLUMNS = {"patient": "patient", "specimen": "specimen", "image": "path"}
+_PATIENT_SOURCES = {
+    "pcam": [f"put {pcam.SLIDES_FILE} (columns id and wsi) beside {pcam.LABELS_FILE}"],
+    "pcam-hdf5": ["put each part's _meta.csv beside its .h5 files", "or follow the data's own split: --split official"],
+}
+_USUAL_SOURCES = [
+    "arrange the images as class/patient/image",
+    'or give a table with a patient column (--column patient="Case ID" names another)',
+    "or take them from the file names: --patient-pattern REGEX",
+]
+
+
+def require_patients(cohort: Cohort) -> None:
+    """Refuse a cohort with no patient ids, with the ways to give them."""
+    if not cohort.has_patients:
+        ways = "".join(f"  {way}\n" for way in _PATIENT_SOURCES.get(cohort.layout, _USUAL_SOURCES))
+        raise SplitError(
+            f"{cohort.name} has no patient ids, so one patient's images could be both learned and tested. "
+            f"To give them:\n{ways}Or pass --split image, whose scores will be too high for new patients."
+        )
+
+
+def linked_groups(cohort: Cohort, fingerprints: Vector | None, *, by: str = "patient") -> Indices:
+    """A group for each image, shared by one patient's (or specimen's) images and by identical images.
+
+    The groups are numbered from 0 in the order of their names, so the order of the rows does not matter.
+    """
+    if by not in _UNIT_COLUMNS:
+        raise OptionError(f"cannot group by '{by}'. {suggestion(by, _UNIT_COLUMNS)}")
+    if by != "image":
+        require_patients(cohort)
+    units, names = pd.factorize(cohort.table[_UNIT_COLUMNS[by]], sort=True)
+    if fingerprints is None:
+        return np.asarray(units, dtype=np.intp)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    known = fingerprints != UNKNOWN
+    _, first, picture = np.unique(fingerprints[known], return_index=True, return_inverse=True)
+    owners = units[known]
+    links = coo_array((np.ones(len(owners)), (owners, owners[first][picture])), shape=(len(names), len(names)))
+    return np.asarray(connected_components(links, directed=False)[1][units], dtype=np.intp)
+
+
+def overlap(cohort: Cohort, train: Indices, test: Indices, fingerprints: Vector | None = None) -> tuple[int, int]:
+    """How many patients are on both sides, and how many test images are identical to a training image."""
+    patients = cohort.table["patient"]
+    shared = set(patients.iloc[train].unique().tolist()).intersection(patients.iloc[test].unique().tolist()) - {""}
+    if fingerprints is None:
+        return len(shared), 0
+    tested = fingerprints[test]
+    return len(shared), int(pd.Index(tested[tested != UNKNOWN]).isin(fingerprints[train]).sum())
+
+
+def joined(train_cohort: Cohort, test_cohort: Cohort) -> Cohort:
+    """The first cohort's rows and then the second's, marked "train" and "test" in `official`.
+
+    A patient of the second takes the first's id for them, if the ids are equal or the BreaKHis case is.
+    """
+    test_cohort = relabelled_like(test_cohort, train_cohort.classes)
+    train_cases, test_cases = _cases(train_cohort), _cases(test_cohort)
+    trained = [
+        patient or case for patient, case in zip(train_cohort.table["patient"].tolist(), train_cases, strict=True)
+    ]
+    by_id = {folded(patient): patient for patient in sorted(set(trained))}
+    by_case = {case: patient for case, patient in sorted(set(zip(train_cases, trained, strict=True))) if case}
+    pairs = list(zip(test_cohort.table["patient"].tolist(), test_cases, strict=True))
+    ids = {
+        (patient, case): by_case.get(case) or by_id.get(folded(patient)) or patient or case
+        for patient, case in set(pairs)
+    }
+    table = pd.concat(
+        [
+            train_cohort.table.assign(patient=trained, official="train"),
+            test_cohort.table.assign(patient=[ids[pair] for pair in pairs], official="test"),
+        ],
+        ignore_index=True,
+    )
+    return replace(
+        train_cohort,
+        name=f"{train_cohort.name} and {test_cohort.name}",
+        images=train_cohort.images + test_cohort.images,
+        table=table,
+        has_patients=train_cohort.has_patients and test_cohort.has_patients,
+        synthetic=train_cohort.synthetic or test_cohort.synthetic,
+        notes=train_cohort.notes + test_cohort.notes + _differing_meanings(train_cohort, test_cohort),
+    )
+
+
+def _cases(cohort: Cohort) -> list[str]:
+    """Each image's BreaKHis case, whatever a table calls the patient; empty for other images."""
+    return [field.patient if (field := breakhis.parse_name(file_name(image.path))) else "" for image in cohort.images]
+
+
+def _differing_meanings(first: Cohort, second: Cohort) -> tuple[str, ...]:
+    return tuple(
+        f"In {second.name}, '{label}' means {meaning}."
+        for label, meaning in second.meanings.items()
+        if meaning != first.meanings.get(label)
+    )

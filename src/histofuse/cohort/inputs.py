@@ -1,0 +1,61 @@
+"""Images to predict or describe, which need no labels. Imports no pandas, so that `predict` starts quickly."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from histofuse.cohort import hdf5
+from histofuse.cohort.names import one_spelling, patients_by_pattern, printable, row_name
+from histofuse.cohort.options import DataOptions
+from histofuse.cohort.sheets import is_table
+from histofuse.cohort.tables import read_table
+from histofuse.errors import DataError, OptionError
+from histofuse.images.discovery import find_images
+from histofuse.images.ref import ImageRef
+
+_DEFAULTS = DataOptions()
+
+
+class Inputs(NamedTuple):
+    images: list[ImageRef]
+    names: list[str]  # for outputs: as the user gave them
+    patients: list[str] | None
+
+
+def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -> Inputs:
+    """The images in files, folders and HDF5 files, in the order given, or in one table with a `path` column."""
+    given = [Path(path).expanduser() for path in paths]
+    if not given:
+        raise OptionError("no images were given. Name image files, folders or a table.")
+    if tables := [path for path in given if is_table(path)]:
+        if len(given) > 1:
+            raise OptionError(
+                f"{printable(tables[0])} is a table, which must be the only input. List the images in it."
+            )
+        inputs = _of_table(tables[0], options)
+    else:
+        named = {image: name for path in given for image, name in _named_images(path)}
+        inputs = Inputs(list(named), list(named.values()), None)
+    if options.patient_pattern is None:
+        return inputs
+    patients = patients_by_pattern((image.path for image in inputs.images), options.patient_pattern)
+    return inputs._replace(patients=one_spelling(patients))
+
+
+def _of_table(path: Path, options: DataOptions) -> Inputs:
+    table = read_table(path, ["path"], ["patient"], options.columns)
+    names = table.filled("path")
+    has_patients = any(table.columns.get("patient", ())) and options.patient_pattern is None
+    patients = one_spelling(table.filled("patient")) if has_patients else None
+    return Inputs([ImageRef(file) for file in table.files("path")], names, patients)
+
+
+def _named_images(path: Path) -> list[tuple[ImageRef, str]]:
+    if path.suffix.lower() in hdf5.SUFFIXES and path.is_file():
+        file, name = os.path.abspath(path), printable(path)
+        return [(ImageRef(file, row), row_name(name, row)) for row in range(hdf5.count_images(path))]
+    files = find_images([path])
+    if not files:
+        raise DataError(f"{printable(path)} holds no images. Give image files, a folder of them, or a table.")
+    return [(ImageRef(os.path.abspath(file)), printable(file)) for file in files]

@@ -1,0 +1,59 @@
+"""What a layout finds, before the options are applied."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from histofuse.cohort.names import counted, printable
+from histofuse.images.discovery import find_images
+from histofuse.images.ref import ImageRef
+
+
+@dataclass(frozen=True)
+class Found:
+    """`columns` has `path` and `diagnosis`, and whichever it knows of `subtype` and a cohort's other columns."""
+
+    layout: str
+    images: list[ImageRef]
+    columns: dict[str, Sequence[Any]]
+    meanings: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+class File(NamedTuple):
+    """An image file in a data folder."""
+
+    path: str
+    relative: str  # to the data folder, with forward slashes
+    name: str
+
+
+def files_under(root: Path, subfolder: str = "") -> list[File]:
+    """The image files in an absolute folder, or in one of its subfolders, in order of their paths."""
+    start = len(os.path.join(root, ""))
+    paths = sorted(map(str, find_images([root / subfolder])))
+    relatives = (printable(path[start:]).replace(os.sep, "/") for path in paths)
+    return [File(path, relative, relative.rpartition("/")[2]) for path, relative in zip(paths, relatives, strict=True)]
+
+
+def passed_over(names: Sequence[str], why: str) -> list[str]:
+    """A note on images that are left out, if any are."""
+    return [f"Passed over {counted(len(names), 'image')} {why}, such as {names[0]}."] if names else []
+
+
+def each_once(files: Sequence[File], named: Sequence[Any], data_set: str) -> tuple[list[tuple[File, Any]], list[str]]:
+    """The files whose names the data set's parser understood, one of each name, and notes on the rest."""
+    kept: dict[str, tuple[File, Any]] = {}
+    strangers, copies = [], []
+    # The copy nearest the top is kept, so a second copy of the archive changes no path.
+    for file, facts in sorted(zip(files, named, strict=True), key=lambda pair: pair[0].relative.count("/")):
+        if facts is None:
+            strangers.append(file.relative)
+        elif file.name in kept:
+            copies.append(file.relative)
+        else:
+            kept[file.name] = file, facts
+    notes = passed_over(strangers, f"not named as in {data_set}") + passed_over(copies, "found a second time")
+    return list(kept.values()), notes

@@ -1,0 +1,110 @@
+"""A folder or a table becomes a cohort."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.labels import ordered_classes, relabelled_like
+from histofuse.cohort.layouts import breakhis, folders, idc, pcam, pcam_hdf5, table
+from histofuse.cohort.layouts.found import Found, files_under
+from histofuse.cohort.names import one_spelling, patients_by_pattern, printable
+from histofuse.cohort.options import DataOptions, magnification_name
+from histofuse.cohort.sheets import is_table
+from histofuse.errors import DataError, OptionError
+from histofuse.images.synthetic import SYNTHETIC_MARKER
+
+__all__ = ["load_cohort", "relabelled_like"]
+
+_WHAT_DATA_IS = (
+    "Give a BreaKHis, PCam or IDC folder, folders of class/image or class/patient/image, "
+    "or a CSV or Excel table with the columns path, label and patient."
+)
+_DEFAULTS = DataOptions()
+
+
+def load_cohort(data: str | Path, options: DataOptions = _DEFAULTS, *, classes: Sequence[str] | None = None) -> Cohort:
+    """List the labelled images of a folder or a table, without decoding any.
+
+    For a second cohort to test on, pass the first's `classes`: it then needs no positive class, and may have one class.
+    """
+    path = Path(data).expanduser()
+    try:
+        if not path.exists():
+            raise DataError(f"{printable(path)} does not exist. {_WHAT_DATA_IS}")
+        path = path.resolve() if path.is_dir() else path.absolute()
+        found = _found_in(path, options)
+        synthetic = ((path if path.is_dir() else path.parent) / SYNTHETIC_MARKER).exists()
+    except OSError as error:
+        raise DataError(f"cannot read {error.filename or path}: {error.strerror}. Check its permissions.") from error
+    cohort = _assembled(printable(path.name), found, options, synthetic)
+    if options.magnification is not None:
+        cohort = _at_magnification(cohort, magnification_name(options.magnification))
+    cohort = replace(cohort, classes=tuple(cohort.table["label"].unique()))
+    if classes is not None:
+        return relabelled_like(cohort, classes)
+    return replace(cohort, classes=ordered_classes(cohort, options.positive))
+
+
+def _found_in(path: Path, options: DataOptions) -> Found:
+    if is_table(path):
+        return table.read(path, options)
+    if found := pcam_hdf5.read(path):
+        return found
+    if not path.is_dir():
+        raise DataError(
+            f"{printable(path.name)} is neither a folder nor a table. Unpack it if it is an archive. {_WHAT_DATA_IS}"
+        )
+    if found := pcam.read(path):
+        return found
+    files = files_under(path)
+    if not files:
+        raise DataError(f"{printable(path)} holds no images. {_WHAT_DATA_IS}")
+    return breakhis.read(files) or idc.read(files) or folders.read(files, options)
+
+
+def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -> Cohort:
+    given, notes = found.columns, list(found.notes)
+    if options.target not in given:
+        raise OptionError(f"{name} has no subtypes. Use BreaKHis or a table with a subtype column, or drop --target.")
+    blank = [""] * len(found.images)
+    patients = given.get("patient", blank)
+    if options.patient_pattern is not None:
+        patients = patients_by_pattern((image.path for image in found.images), options.patient_pattern)
+    spelt = one_spelling(patients)
+    if merged := len(set(patients)) - len(set(spelt)):
+        notes.append(f"Patient ids that differ only in letter case or spacing were joined: {merged:,} in all.")
+    mpp = np.array(given.get("mpp", [math.nan] * len(blank)), dtype=float)
+    if options.mpp is not None:
+        if np.any(~np.isnan(mpp) & (mpp != options.mpp)):
+            notes.append(f"--mpp {options.mpp:g} was not applied to images whose scale the data gives.")
+        mpp[np.isnan(mpp)] = options.mpp
+    columns = {
+        "path": given["path"],
+        "origin": given.get("origin", blank),
+        "label": one_spelling(given[options.target]),
+        "diagnosis": one_spelling(given["diagnosis"]),
+        "patient": spelt,
+        "specimen": given.get("specimen", spelt),
+        "magnification": given.get("magnification", blank),
+        "mpp": mpp,
+        "official": given.get("official", blank),
+    }
+    meanings = dict(found.meanings) if options.target == "diagnosis" else {}
+    return Cohort(
+        name, found.layout, found.images, pd.DataFrame(columns), (), all(spelt), meanings, synthetic, tuple(notes)
+    )
+
+
+def _at_magnification(cohort: Cohort, magnification: str | None) -> Cohort:
+    column = cohort.table["magnification"]
+    rows = np.flatnonzero(column == magnification)
+    if not len(rows):
+        known = sorted(filter(None, column.unique()), key=lambda name: float(name[:-1]))
+        fix = f"It has {', '.join(known)}." if known else "Add a magnification column, or leave --magnification out."
+        raise OptionError(f"{cohort.name} has no images at {magnification}. {fix}")
+    return cohort.take(rows)

@@ -1,0 +1,64 @@
+"""Names of files, patients and labels, as people type them."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from histofuse.errors import DataError, listing
+
+# The parts of a data set's own split, under the names that they go by.
+PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "val", "validation"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def folded(text: str) -> str:
+    """The same for texts that differ only in letter case, spacing or the encoding of accents."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def one_spelling(values: Sequence[str]) -> list[str]:
+    """Each value in the commonest of the spellings that `folded` cannot tell apart, whatever their order."""
+    counts = Counter(values)
+    chosen = {folded(value): value for value in sorted(counts, key=lambda value: (counts[value], value))}
+    spelling = {value: unicodedata.normalize("NFC", " ".join(chosen[folded(value)].split())) for value in counts}
+    return [spelling[value] for value in values]
+
+
+def printable(path: str | Path) -> str:
+    """A path as text that can be written out, even when its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def file_name(path: str) -> str:
+    """The last part of a path written with either kind of slash."""
+    return path.rpartition("/")[2].rpartition("\\")[2]
+
+
+def row_name(file: str, row: int) -> str:
+    """What outputs call one image of an HDF5 file."""
+    return f"{file}#{row}"
+
+
+def patients_by_pattern(paths: Iterable[str], pattern: str) -> list[str]:
+    """From each file name: the pattern's group `patient`, or else its first group, or else the whole match."""
+    expression = re.compile(pattern)
+    group = expression.groupindex.get("patient", min(expression.groups, 1))
+    names = [file_name(printable(path)) for path in paths]
+    patients = [(match[group] or "").strip() if (match := expression.search(name)) else "" for name in names]
+    if unmatched := list(dict.fromkeys(name for name, patient in zip(names, patients, strict=True) if not patient)):
+        raise DataError(
+            f"--patient-pattern '{pattern}' finds no patient in {counted(len(unmatched), 'file name')}\n"
+            f"{listing(unmatched)}\nWrite a pattern that fits every name, with the patient in its first group."
+        )
+    return patients
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" or "1,200 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,105 @@
+"""A CSV or Excel file becomes rows of text cells, within limits."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from histofuse.errors import DataError
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+SEPARATORS = ",;\t|"
+MOST_ROWS = 2_000_000
+MOST_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
+MOST_CELLS = 50_000_000  # from A1 to a sheet's farthest value
+
+_FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
+
+Rows = Iterator[list[str]]
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES and not path.is_dir()
+
+
+def readings(path: Path) -> Iterator[Rows]:
+    """Each way to see the file as rows: a workbook's sheets, or a text file under each separator.
+
+    Empty rows are kept, so that counting from 1 gives the row number that a spreadsheet shows.
+    """
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise _too_large(path, f"is over {MOST_BYTES // 10**6} MB")
+        content = path.read_bytes()
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        yield from _sheets(path, content)
+        return
+    if max(content.count(b"\n"), content.count(b"\r")) > MOST_ROWS:
+        raise _too_large(path, f"has over {MOST_ROWS:,} rows")
+    for separator in SEPARATORS:
+        yield _records(path, content, separator)
+
+
+def _records(path: Path, content: bytes, separator: str) -> Rows:
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        yield from reader
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
+    except csv.Error as error:
+        raise DataError(
+            f"{path.name} cannot be read at line {reader.line_num}: {error}. Look for an unclosed quotation mark."
+        ) from error
+
+
+def _sheets(path: Path, content: bytes) -> Iterator[Rows]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            _refuse_oversized_workbook(path, content)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for name in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            yield ([_cell_text(cell) for cell in row] for row in rows)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise DataError(
+            f"{path.name} cannot be opened as a workbook ({error}). Save it again as .xlsx, with no password."
+        ) from error
+
+
+def _refuse_oversized_workbook(path: Path, content: bytes) -> None:
+    """The reader allocates every cell up to a sheet's farthest value, so one stray value can cost gigabytes."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+            raise _too_large(path, f"unpacks to over {MOST_BYTES // 10**6} MB")
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            columns, last_row = {b"A"}, 1
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                columns.add(cell[1])
+                last_row = max(last_row, int(cell[2]))
+            last_column = max(columns, key=lambda letters: (len(letters), letters))
+            width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last_column)))
+            if width * last_row > MOST_CELLS or last_row > MOST_ROWS:
+                raise DataError(
+                    f"{path.name} has values as far as column {last_column.decode()} and row {last_row:,}, past the "
+                    f"limit of {MOST_CELLS:,} cells. Delete the stray values, or save the table as CSV."
+                )
+
+
+def _cell_text(cell: object) -> str:
+    # A workbook stores the patient 12 as 12.0.
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def _too_large(path: Path, how: str) -> DataError:
+    return DataError(f"{path.name} {how}, which is the limit for a table. Give a part of it, or fewer columns.")

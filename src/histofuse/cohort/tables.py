@@ -1,0 +1,129 @@
+"""The wanted columns of a table, found by their headings."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from histofuse.cohort.names import counted, folded
+from histofuse.cohort.sheets import Rows, readings
+from histofuse.errors import DataError, listing
+
+HEADING_ROWS = 50  # how far down the headings are looked for
+NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "–", "—", "?", "#ref!", "#value!"})
+
+_PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text cells by column, under our names. A cell such as "N/A" is empty here."""
+
+    path: Path
+    rows: list[int]  # as a spreadsheet numbers them
+    columns: dict[str, list[str]]
+
+    def refuse(self, problem: str, findings: Mapping[int, str], fix: str) -> None:
+        """Raise an error that names the rows at these positions, if there are any."""
+        if findings:
+            lines = [f"row {self.rows[at]}  {finding[:200]}".rstrip() for at, finding in findings.items()]
+            raise DataError(f"{self.path.name} has {counted(len(lines), 'row')} {problem}\n{listing(lines)}\n{fix}")
+
+    def filled(self, column: str) -> list[str]:
+        """A column that must have a value in every row."""
+        values, first = self.columns[column], next(iter(self.columns.values()))
+        empty = {at: first[at] for at, value in enumerate(values) if not value}
+        self.refuse(f"with no {column}", empty, f"Fill in each {column}, or delete the row.")
+        return values
+
+    def files(self, column: str) -> list[str]:
+        """A column of paths, as absolute paths on this machine. An empty cell stays empty."""
+        values = self.columns[column]
+        if os.name != "nt":
+            rooted = {at: value for at, value in enumerate(values) if _WINDOWS_ROOT.match(value)}
+            self.refuse("on a Windows drive", rooted, "Write the paths relative to the table's folder.")
+        broken = {at: repr(value) for at, value in enumerate(values) if "\0" in value or "\n" in value}
+        self.refuse(f"with a control character in the {column}", broken, "Look for an unclosed quotation mark.")
+        folder = str(self.path.absolute().parent.resolve())
+        return [value and _located(folder, value) for value in values]
+
+
+def _located(folder: str, given: str) -> str:
+    given = given.replace("\\", "/")
+    # macOS writes an accent as two characters and most other systems as one; Linux tells them apart.
+    forms = [given] if given.isascii() else [given, *(unicodedata.normalize(form, given) for form in ("NFC", "NFD"))]
+    paths = [os.path.normpath(os.path.join(folder, form)) for form in forms]
+    return paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0])
+
+
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), renamed: Mapping[str, str] | None = None
+) -> Table:
+    """Read the first sheet with a row that holds the required headings. `renamed` gives the table's own headings."""
+    renamed = {name: heading for name, heading in (renamed or {}).items() if name in (*required, *optional)}
+    taken = {_key(heading) for heading in renamed.values()}
+    headings = {
+        name: renamed.get(name, name) for name in (*required, *optional) if name in renamed or name not in taken
+    }
+    needed = {name: renamed.get(name, name) for name in (*required, *renamed)}
+    wanted = {_key(heading) for heading in needed.values()}
+    nearest: tuple[int, int, list[str]] = (0, 0, [])
+    for rows in readings(path):
+        for number, cells in enumerate(islice(rows, HEADING_ROWS), start=1):
+            keys = [_key(cell) for cell in cells]
+            if wanted.issubset(keys):
+                return _table_below(path, rows, number, keys, {**headings, **needed})
+            likeness = len(wanted.intersection(keys)), sum(map(bool, keys))
+            if likeness > nearest[:2]:
+                nearest = (*likeness, cells)
+    raise _no_headings(path, needed, nearest[2])
+
+
+def _key(heading: str) -> str:
+    return folded(heading.replace("_", " ").replace("-", " ")).strip(_PADDING)
+
+
+def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], headings: Mapping[str, str]) -> Table:
+    places = {name: keys.index(_key(heading)) for name, heading in headings.items() if _key(heading) in keys}
+    for name, place in places.items():
+        if keys.count(keys[place]) > 1:
+            raise DataError(f"{path.name} has two columns headed '{headings[name]}'. Rename or delete one.")
+    table = Table(path, [], {name: [] for name in places})
+    filling = [(place, table.columns[name].append) for name, place in places.items()]
+    width, first = len(keys), filling[0][0]
+    overlong: dict[int, str] = {}
+    for number, cells in enumerate(rows, start=heading_row + 1):
+        if not "".join(cells).strip(_PADDING):
+            continue
+        if len(cells) < width:
+            cells += [""] * (width - len(cells))
+        elif "".join(cells[width:]).strip(_PADDING):
+            overlong[len(table.rows)] = " | ".join(cells)
+        # Tables that were pasted together repeat their headings.
+        if len(cells[first]) < 2 * len(keys[first]) and [_key(cell) for cell in cells[:width]] == keys:
+            continue
+        table.rows.append(number)
+        for place, append in filling:
+            cell = cells[place].strip(_PADDING)
+            append("" if len(cell) < 8 and cell.lower() in NO_VALUE else cell)
+    table.refuse("with more cells than headings", overlong, "Put quotation marks around a cell that holds a separator.")
+    if not table.rows:
+        raise DataError(f"{path.name} has headings but no rows. Add a row for each image.")
+    return table
+
+
+def _no_headings(path: Path, needed: Mapping[str, str], nearest: list[str]) -> DataError:
+    found = [cell.strip()[:40] for cell in nearest if cell.strip()]
+    if not found:
+        return DataError(f"{path.name} is empty. Give it a row of headings, then a row for each image.")
+    keys = {_key(cell) for cell in nearest}
+    missing = {name: heading for name, heading in needed.items() if _key(heading) not in keys}
+    return DataError(
+        f"{path.name} has no column {' or '.join(map(repr, missing.values()))}. "
+        f"Its headings seem to be: {', '.join(map(repr, found[:20]))}. "
+        f'Rename the column, or name it with --column {next(iter(missing))}="Its heading".'
+    )
