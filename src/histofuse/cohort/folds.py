@@ -11,7 +11,7 @@ from histofuse.errors import SplitError
 Seed = int | Sequence[int]
 
 # Groups are placed largest first, which evens out the folds. Blurring the sizes lets the seed change the order.
-SIZE_BLUR = 1.0
+SIZE_BLUR = 0.25
 # Of the groups that hold the same classes, this many for each fold are placed one by one; smaller ones are dealt out.
 PLACED_WITH_CARE = 100
 

@@ -17,7 +17,7 @@ def opened_dataset(path: Path, name: str) -> Iterator[Any]:
     import h5py
 
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(path, "r", locking=False) as file:
             dataset = file.get(name)
             if not isinstance(dataset, h5py.Dataset) or not dataset.shape:
                 raise DataError(f"{path.name} has no data set '{name}'. Give a file laid out as PCam's are.")

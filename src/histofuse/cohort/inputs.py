@@ -10,7 +10,7 @@ from histofuse.cohort.names import one_spelling, patients_by_pattern, printable,
 from histofuse.cohort.options import DataOptions
 from histofuse.cohort.sheets import is_table
 from histofuse.cohort.tables import read_table
-from histofuse.errors import DataError, OptionError
+from histofuse.errors import OptionError
 from histofuse.images.discovery import find_images
 from histofuse.images.ref import ImageRef
 
@@ -55,7 +55,4 @@ def _named_images(path: Path) -> list[tuple[ImageRef, str]]:
     if path.suffix.lower() in hdf5.SUFFIXES and path.is_file():
         file, name = os.path.abspath(path), printable(path)
         return [(ImageRef(file, row), row_name(name, row)) for row in range(hdf5.count_images(path))]
-    files = find_images([path])
-    if not files:
-        raise DataError(f"{printable(path)} holds no images. Give image files, a folder of them, or a table.")
-    return [(ImageRef(os.path.abspath(file)), printable(file)) for file in files]
+    return [(ImageRef(os.path.abspath(file)), printable(file)) for file in find_images([path])]

@@ -32,7 +32,8 @@ def one_spelling(values: Sequence[str]) -> list[str]:
 
 def printable(path: str | Path) -> str:
     """A path as text that can be written out, even when its bytes are not UTF-8."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+    text = os.fspath(path)
+    return text if text.isascii() else os.fsencode(text).decode(errors="backslashreplace")
 
 
 def file_name(path: str) -> str:

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from histofuse.errors import DataError
@@ -17,6 +18,7 @@ MOST_ROWS = 2_000_000
 MOST_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
 MOST_CELLS = 50_000_000  # from A1 to a sheet's farthest value
 
+_LAST_LINE = "\ud800"  # which no UTF-8 text can hold
 _FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
 
 Rows = Iterator[list[str]]
@@ -48,14 +50,22 @@ def readings(path: Path) -> Iterator[Rows]:
 
 def _records(path: Path, content: bytes, separator: str) -> Rows:
     lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    # An unclosed quotation mark swallows every row after it, and so this last line too.
+    reader = csv.reader(chain(lines, [_LAST_LINE]), delimiter=separator, skipinitialspace=True)
+    number = 0
     try:
-        yield from reader
+        for cells in reader:
+            if cells == [_LAST_LINE]:
+                return
+            if cells and cells[-1].endswith(_LAST_LINE):
+                raise csv.Error
+            number += 1
+            yield cells
     except UnicodeDecodeError as error:
         raise DataError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
     except csv.Error as error:
         raise DataError(
-            f"{path.name} cannot be read at line {reader.line_num}: {error}. Look for an unclosed quotation mark."
+            f"a cell in row {number + 1} of {path.name} does not end. Look for an unclosed quotation mark."
         ) from error
 
 
@@ -67,7 +77,7 @@ def _sheets(path: Path, content: bytes) -> Iterator[Rows]:
             _refuse_oversized_workbook(path, content)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             yield ([_cell_text(cell) for cell in row] for row in rows)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise DataError(

@@ -30,7 +30,7 @@ class Table:
     def refuse(self, problem: str, findings: Mapping[int, str], fix: str) -> None:
         """Raise an error that names the rows at these positions, if there are any."""
         if findings:
-            lines = [f"row {self.rows[at]}  {finding[:200]}".rstrip() for at, finding in findings.items()]
+            lines = [f"row {self.rows[at]}  {finding[:500]}".rstrip() for at, finding in findings.items()]
             raise DataError(f"{self.path.name} has {counted(len(lines), 'row')} {problem}\n{listing(lines)}\n{fix}")
 
     def filled(self, column: str) -> list[str]:
@@ -46,8 +46,6 @@ class Table:
         if os.name != "nt":
             rooted = {at: value for at, value in enumerate(values) if _WINDOWS_ROOT.match(value)}
             self.refuse("on a Windows drive", rooted, "Write the paths relative to the table's folder.")
-        broken = {at: repr(value) for at, value in enumerate(values) if "\0" in value or "\n" in value}
-        self.refuse(f"with a control character in the {column}", broken, "Look for an unclosed quotation mark.")
         folder = str(self.path.absolute().parent.resolve())
         return [value and _located(folder, value) for value in values]
 
@@ -111,6 +109,9 @@ def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], head
             cell = cells[place].strip(_PADDING)
             append("" if len(cell) < 8 and cell.lower() in NO_VALUE else cell)
     table.refuse("with more cells than headings", overlong, "Put quotation marks around a cell that holds a separator.")
+    for name, values in table.columns.items():
+        broken = {at: repr(value) for at, value in enumerate(values) if "\n" in value or "\r" in value or "\0" in value}
+        table.refuse(f"with a line break or a null in the {name}", broken, "Look for a stray quotation mark.")
     if not table.rows:
         raise DataError(f"{path.name} has headings but no rows. Add a row for each image.")
     return table

@@ -8,6 +8,7 @@ from histofuse.cohort.layouts.found import File, Found, passed_over
 from histofuse.cohort.names import PARTS, counted, folded
 from histofuse.cohort.options import DataOptions, magnification_name
 from histofuse.errors import DataError, listing
+from histofuse.images.discovery import has_slide_name
 from histofuse.images.ref import ImageRef
 
 _LAYOUTS = "Arrange the images as class/image or class/patient/image, or give a table of path, label and patient."
@@ -21,6 +22,11 @@ class _Place(NamedTuple):
 
 
 def read(files: Sequence[File], options: DataOptions) -> Found:
+    if slides := [file.relative for file in files if has_slide_name(file.name)]:
+        raise DataError(
+            f"the folder holds whole slides\n{listing(slides)}\n"
+            "List them in a table of path, label and patient, and pass the table with --mpp."
+        )
     folders = [file.relative.rpartition("/")[0] for file in files]
     already_split = all(folded(folder.partition("/")[0]) in PARTS for folder in set(folders) if folder)
     places = {folder: _place(folder, already_split) for folder in set(folders)}

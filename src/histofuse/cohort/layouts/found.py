@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from histofuse.cohort.names import counted, printable
-from histofuse.images.discovery import find_images
+from histofuse.cohort.names import counted, file_name, printable
+from histofuse.images.discovery import is_image_name, walk_files
 from histofuse.images.ref import ImageRef
 
 
@@ -33,7 +33,7 @@ class File(NamedTuple):
 def files_under(root: Path, subfolder: str = "") -> list[File]:
     """The image files in an absolute folder, or in one of its subfolders, in order of their paths."""
     start = len(os.path.join(root, ""))
-    paths = sorted(map(str, find_images([root / subfolder])))
+    paths = [path for path in walk_files(root / subfolder) if is_image_name(file_name(path))]
     relatives = (printable(path[start:]).replace(os.sep, "/") for path in paths)
     return [File(path, relative, relative.rpartition("/")[2]) for path, relative in zip(paths, relatives, strict=True)]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from histofuse.cohort.layouts.found import Found, passed_over
-from histofuse.cohort.names import PARTS, counted, folded, one_spelling
+from histofuse.cohort.names import PARTS, folded, one_spelling
 from histofuse.cohort.options import COLUMNS, MPP_RANGE, DataOptions, magnification_name
 from histofuse.cohort.tables import Table, read_table
-from histofuse.errors import DataError, OptionError, SlideError
-from histofuse.images.discovery import is_slide
+from histofuse.errors import DataError, OptionError
+from histofuse.images.discovery import has_slide_name, is_slide
 from histofuse.images.ref import ImageRef
 
 T = TypeVar("T")
@@ -26,10 +26,11 @@ def read(path: Path, options: DataOptions) -> Found:
     if not {"label", "annotations"} & table.columns.keys():
         table = read_table(path, ["path", "label"], COLUMNS[2:], options.columns)  # for its error
     table.filled("path")
-    table, notes = _each_file_once(table)
-    files = table.files("path")
+    table, files, notes = _each_file_once(table)
     columns = _columns(table, options)
-    slides = {at: columns["path"][at] for at, file in enumerate(files) if is_slide(Path(file))}
+    # Telling a slide from a TIFF image takes a read, which is too slow for every row of a large table.
+    recognise = is_slide if is_slide(files[0]) else has_slide_name
+    slides = {at: columns["path"][at] for at, file in enumerate(files) if recognise(file)}
     if "annotations" in table.columns or len(slides) == len(files):
         return _tiles(table, files, columns, options, notes)
     table.refuse("of whole slides among ordinary images", slides, "Give the slides a table of their own.")
@@ -37,7 +38,8 @@ def read(path: Path, options: DataOptions) -> Found:
     return Found("table", [ImageRef(file) for file in files], columns, notes=notes)
 
 
-def _each_file_once(table: Table) -> tuple[Table, list[str]]:
+def _each_file_once(table: Table) -> tuple[Table, list[str], list[str]]:
+    """The table without repeated rows, its files, and a note on the repeats."""
     first: dict[str, int] = {}
     repeats = {
         at: earlier for at, file in enumerate(table.files("path")) if (earlier := first.setdefault(file, at)) != at
@@ -51,10 +53,10 @@ def _each_file_once(table: Table) -> tuple[Table, list[str]]:
         }
         table.refuse(f"where a file comes again with another {column}", clashes, "Keep one row for each file.")
     if not repeats:
-        return table, []
+        return table, list(first), []
     columns = {name: [values[at] for at in first.values()] for name, values in table.columns.items()}
     notes = passed_over([f"{paths[at]} in row {table.rows[at]}" for at in repeats], "listed a second time")
-    return replace(table, rows=[table.rows[at] for at in first.values()], columns=columns), notes
+    return replace(table, rows=[table.rows[at] for at in first.values()], columns=columns), list(first), notes
 
 
 def _columns(table: Table, options: DataOptions) -> dict[str, Sequence[Any]]:
@@ -120,6 +122,7 @@ def _tiles(
     table.refuse("with no label and no annotations", bare, "Give each slide one or the other.")
     scales = columns.get("mpp", [math.nan] * len(files))
     tiles: list[tuple[int, ImageRef, str]] = []
+    failures: dict[int, str] = {}
     for at, file in enumerate(files):
         try:
             cut = slide_tiles(
@@ -131,12 +134,10 @@ def _tiles(
                 annotations=Path(drawings[at]) if drawings[at] else None,
             )
         except DataError as error:
-            raise SlideError(f"row {table.rows[at]} of {table.path.name}: {error}") from error
-        tiles += [(at, image, label) for image, label in cut]
-    if not tiles:
-        raise SlideError(f"no slide of {table.path.name} has a whole tile of tissue. Try a smaller --tile or --mpp.")
-    if barren := sorted(set(range(len(files))) - {at for at, _, _ in tiles}):
-        notes = [*notes, f"{counted(len(barren), 'slide')} gave no tile: {', '.join(names[at] for at in barren)}."]
+            failures[at] = str(error)
+        else:
+            tiles += [(at, image, label) for image, label in cut]
+    table.refuse("whose slide cannot be tiled", failures, "Fix them, or delete their rows.")
     of_tiles: dict[str, Sequence[Any]] = {
         **{column: [values[at] for at, _, _ in tiles] for column, values in columns.items()},
         "path": [f"{names[at]}@{image.region.x},{image.region.y}" for at, image, _ in tiles if image.region],

@@ -1,0 +1,92 @@
+"""Fetch a public data set from its official address, verify it and unpack it."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from http.client import HTTPException
+from pathlib import Path
+
+from histofuse.cohort.datasets import DATASETS, Dataset
+from histofuse.cohort.transfer import Remote, connected, fetch, partial_path, require_space
+from histofuse.cohort.unpacking import unpack
+from histofuse.errors import DownloadError, OptionError, OutputError, suggestion
+
+__all__ = ["DATASETS", "dataset_named", "download_dataset"]
+
+RECEIPT = ".histofuse-download"  # marks a finished download, and keeps its addresses and terms with it
+MOST_RECORD_BYTES = 5_000_000
+UNPACKING_MARGIN = 4  # an archive may hold this many times the estimate for its data set
+
+_CHECKSUM = re.compile(r"md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}")
+
+
+def dataset_named(name: str) -> Dataset:
+    if name not in DATASETS:
+        raise OptionError(f"unknown data set '{name}'. {suggestion(name, DATASETS)}")
+    return DATASETS[name]
+
+
+def download_dataset(name: str, out: str | Path) -> Path:
+    """The folder `out/name`, which appears only when it is complete. Called again, this resumes or does nothing."""
+    dataset = dataset_named(name)
+    folder = Path(out).expanduser() / name
+    try:
+        if (folder / RECEIPT).exists():
+            return folder
+        if folder.exists() and any(folder.iterdir()):
+            raise OutputError(f"{folder} exists and is not a finished download. Move it, or choose another --out.")
+        _fill(folder, dataset)
+    except OSError as error:
+        raise OutputError(
+            f"cannot write {folder}: {error.strerror or error}. Free some space, or choose another --out."
+        ) from error
+    return folder
+
+
+def _fill(folder: Path, dataset: Dataset) -> None:
+    workshop = folder.with_name(f".{folder.name}.downloading")
+    draft = workshop / "unpacked"
+    remotes = _as_recorded(dataset.files, dataset.record) if dataset.record else dataset.files
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        require_space(workshop, sum(_bytes_to_come(remote, workshop) for remote in remotes) + dataset.unpacked_bytes)
+        archives = [fetch(remote, workshop) for remote in remotes]
+        require_space(workshop, dataset.unpacked_bytes)
+        for archive in archives:
+            unpack(archive, draft, UNPACKING_MARGIN * dataset.unpacked_bytes)
+        receipt = [dataset.title, dataset.terms, *(remote.url for remote in remotes), ""]
+        (draft / RECEIPT).write_text("\n".join(receipt), encoding="utf-8")
+        if folder.exists():
+            folder.rmdir()
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(workshop)
+
+
+def _bytes_to_come(remote: Remote, workshop: Path) -> int:
+    held = sum(
+        path.stat().st_size for path in (workshop / remote.name, partial_path(remote, workshop)) if path.exists()
+    )
+    return max((remote.size or 0) - held, 0)
+
+
+def _as_recorded(files: Sequence[Remote], url: str) -> Sequence[Remote]:
+    """The files with the sizes and sums of a Zenodo record. The record chooses no address and no file name."""
+    try:
+        with connected(url) as response:
+            entries = {entry["key"]: entry for entry in json.loads(response.read(MOST_RECORD_BYTES))["files"]}
+        remotes = [Remote(file.url, int(entries[file.name]["size"]), entries[file.name]["checksum"]) for file in files]
+        if not all(_CHECKSUM.fullmatch(str(remote.checksum)) for remote in remotes):
+            raise ValueError("an unknown kind of checksum")
+    except (OSError, HTTPException) as error:
+        raise DownloadError(
+            f"cannot read the checksums at {url}: {error}. Check the connection, then retry."
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise DownloadError(
+            f"{url} does not give a size and a checksum for every file ({error}). Fetch them from Zenodo by hand."
+        ) from error
+    return remotes
