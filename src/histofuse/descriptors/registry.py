@@ -25,6 +25,16 @@ DESCRIPTORS: dict[str, Descriptor] = {
     "glcm1": Descriptor("22 co-occurrence statistics of horizontal neighbours", takes_convention=True),
     "glcm4": Descriptor("22 co-occurrence statistics in each of four directions", takes_convention=True),
     "apvec": Descriptor("The mean level"),
+    "hu": Descriptor("Hu's seven moment invariants"),
+    "wavelet": Descriptor("The detail energy at five levels of the coif5 wavelet"),
+    "tamura": Descriptor("Coarseness, contrast, directionality, line-likeness, regularity and roughness"),
+    "clbp": Descriptor("Rotation-invariant local patterns of sign and of magnitude", takes_convention=True),
+    "lbp": Descriptor("The histogram of the 256 local binary patterns", takes_convention=True),
+    "gabor": Descriptor("The mean response to 40 Gabor filters on a 10 × 10 grid"),
+    "hog": Descriptor("Histograms of oriented gradients on a 3 × 5 grid"),
+    "fch": Descriptor("A fuzzy histogram of 16 colours", takes_channels=False),
+    "lbp203": Descriptor("Uniform local patterns of each colour, and wider ones of grey", takes_channels=False),
+    "haralick": Descriptor("Haralick's 13 statistics of grey", takes_channels=False, takes_convention=True),
 }
 
 
