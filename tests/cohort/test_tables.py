@@ -28,6 +28,7 @@ AS_PEOPLE_SAVE_IT = {
     "title": "Cases; spring, by path\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
     "letter case": CLEAN.replace("path,label", "PATH,Label").replace("benign", "Benign ", 1),
+    "full stop": CLEAN.replace("benign", "benign.", 1),
     "spaces": CLEAN.replace(",", " ,\u00a0"),
     "quotes": CLEAN.replace(",benign", ', "benign"'),
     "trailing separators": CLEAN.replace("5\n", "5,,\n"),

@@ -12,14 +12,14 @@ from pathlib import Path
 from histofuse.errors import DataError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 SEPARATORS = ",;\t|"
 MOST_ROWS = 2_000_000
 MOST_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
 MOST_CELLS = 50_000_000  # from A1 to a sheet's farthest value
 
 _LAST_LINE = "\ud800"  # which no UTF-8 text can hold
-_FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
+_FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c [^<>]{0,200}?\br="([A-Z]{1,9})([0-9]{1,12})"[^<>/]{0,200}>')
 
 Rows = Iterator[list[str]]
 

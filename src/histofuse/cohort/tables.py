@@ -13,7 +13,9 @@ from histofuse.cohort.sheets import Rows, readings
 from histofuse.errors import DataError, listing
 
 HEADING_ROWS = 50  # how far down the headings are looked for
-NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "–", "—", "?", "#ref!", "#value!"})
+NO_VALUE = frozenset(
+    {"", "na", "n/a", "nan", "null", "<na>", "-", "–", "—", "?", "#n/a", "#ref!", "#value!", "#name?", "#div/0!"}
+)
 
 _PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")

@@ -87,8 +87,11 @@ def parts_of(table: Table) -> list[str]:
 
 def _labels(cells: Sequence[str]) -> list[str]:
     # A column of 0 and 1 that once had a gap comes back from pandas as 0.0 and 1.0.
-    whole = {cell: match[1] for cell in set(cells) if (match := _WHOLE_NUMBER.fullmatch(cell))}
-    return one_spelling([whole.get(cell, cell) for cell in cells])
+    tidy = {cell: match[1] for cell in set(cells) if (match := _WHOLE_NUMBER.fullmatch(cell))}
+    # "benign." beside "benign" is a slip, while "n.o.s." alone is a name.
+    present = set(map(folded, set(cells))) - {""}
+    tidy |= {cell: bare for cell in set(cells) if (bare := cell.rstrip(".,;")) != cell and folded(bare) in present}
+    return one_spelling([tidy.get(cell, cell) for cell in cells])
 
 
 def _microns(cell: str) -> float | None:
