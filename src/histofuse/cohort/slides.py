@@ -42,7 +42,7 @@ def slide_tiles(
         raise DataError(f"{path} has no tile with tissue. Check its scale, or leave the slide out.")
     labels = _labels(regions, slide.bounds[:2], areas, label)
     tiles = [(ImageRef(slide.path, region=region), name) for region, name in zip(regions, labels, strict=True) if name]
-    if not tiles:
+    if areas and areas.keys().isdisjoint(labels):
         raise DataError(
             f"no annotation in {annotations} covers half of a tissue tile of {path}. Check that the file belongs to "
             "this slide, and that its regions are larger than a tile."
@@ -75,7 +75,7 @@ def _labels(
     names = list(areas)
     return [
         names[best] if count == 1 else None if touched else rest
-        for best, count, touched in zip(claims.argmax(axis=0), claims.sum(axis=0), cover.any(axis=0), strict=True)
+        for best, count, touched in zip(claims.argmax(axis=0), claims.sum(axis=0), cover.max(axis=0) > 0, strict=True)
     ]
 
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from histofuse.arrays import Image
+from histofuse.arrays import Image, Vector
 
 LESS_LAPLACIAN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
 
@@ -12,8 +12,12 @@ def colour_scale(image: Image) -> Image:
     """Scale red, green and blue so that each has the mean of all three."""
     means = np.array(cv2.mean(image)[:3])
     gains = np.divide(means.mean(), means, out=np.ones(3), where=means > 0)
-    table = np.rint(np.arange(256)[:, None, None] * gains).clip(0, 255).astype(np.uint8)
-    return cv2.LUT(image, table)
+    return cv2.LUT(image, gain_table(gains))
+
+
+def gain_table(gains: Vector) -> Image:
+    """The table with which `cv2.LUT` multiplies each channel by its gain."""
+    return np.minimum(np.rint(np.arange(256)[:, None, None] * gains), 255).astype(np.uint8)
 
 
 def mean_filter(image: Image) -> Image:

@@ -1,6 +1,7 @@
 """A file's format is told by its first bytes, never by its name."""
 
 import re
+from typing import BinaryIO
 
 from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
@@ -28,18 +29,40 @@ def format_of(head: bytes) -> str:
     return match.lastgroup
 
 
+def check_header(file: BinaryIO) -> None:
+    """Refuse a slide, or an image past the limits, without reading its pixels."""
+    kind = format_of(file.read(HEAD_BYTES))
+    file.seek(0)
+    try:
+        if kind == "TIFF":
+            from histofuse.images.tiff import open_tiff
+
+            open_tiff(file)
+        else:
+            from histofuse.images.pillow_formats import open_picture
+
+            open_picture(file, kind)
+    except Exception as error:
+        raise _unreadable(error, kind) from None
+
+
 def decode_file(content: bytes) -> Image:
     """The picture in a file, as a viewer shows it."""
     kind = format_of(content)
     try:
         return _decode(content, kind)
-    except UnreadableImageError:
-        raise
-    except MemoryError as error:
-        raise UnreadableImageError("there is not enough memory to decode it") from error
-    except Exception as error:  # decoders raise nearly every kind of exception for a damaged file
-        ends_early = "truncated" in str(error).lower()
-        raise UnreadableImageError(ENDS_EARLY if ends_early else f"the {kind} data is damaged ({error})") from error
+    except Exception as error:
+        raise _unreadable(error, kind) from None
+
+
+def _unreadable(error: Exception, kind: str) -> UnreadableImageError:
+    """Decoders raise nearly every kind of exception for a damaged file."""
+    if isinstance(error, UnreadableImageError):
+        return error
+    if isinstance(error, MemoryError):
+        return UnreadableImageError("there is not enough memory to decode it")
+    ends_early = "truncated" in str(error).lower()
+    return UnreadableImageError(ENDS_EARLY if ends_early else f"the {kind} data is damaged ({error})")
 
 
 def _decode(content: bytes, kind: str) -> Image:

@@ -1,9 +1,10 @@
-"""Rows of the data set `x` in an HDF5 file, as in PatchCamelyon."""
+"""Rows of the data set `x` in an HDF5 file, as in PatchCamelyon. No file is kept open or locked."""
 
+import math
 import os
-from collections.abc import Callable
+import threading
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -13,42 +14,64 @@ from histofuse.errors import UnreadableImageError
 from histofuse.images.limits import ENDS_EARLY, check_size
 from histofuse.images.samples import too_many_channels
 
-CHUNK_CACHE_BYTES = 64 << 20
+LEAST_BAND_BYTES, MOST_BAND_BYTES = 1 << 20, 64 << 20
+_unpacking = threading.Lock()
+
+
+class _Version(NamedTuple):
+    """A file as it is now, so that nothing is remembered of one that has been edited."""
+
+    path: str
+    size: int
+    modified: int
+
+
+class _Layout(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    start: int | None  # of the samples in the file, unless they are in chunks
+    band_rows: int  # how many rows to unpack at once if they are
 
 
 def read_row(path: str, row: int) -> NDArray[Any]:
     """One image's samples, as stored."""
     status = os.stat(path)
-    count, read = _reader(path, status.st_size, status.st_mtime_ns)
-    if not 0 <= row < count:
-        raise UnreadableImageError(f"there is no row {row:,}: the file holds {count:,} images")
-    return read(row)
+    version = _Version(path, status.st_size, status.st_mtime_ns)
+    shape, dtype, start, band_rows = _layout(version)
+    if not 0 <= row < shape[0]:
+        raise UnreadableImageError(f"there is no row {row:,}: the file holds {shape[0]:,} images")
+    if start is None:
+        with _unpacking:
+            return _band(version, row - row % band_rows, band_rows)[row % band_rows].copy()
+    # h5py lets one thread in at a time, and a plain read does not.
+    samples = np.empty(shape[1:], dtype)
+    with open(path, "rb") as file:
+        file.seek(start + row * samples.nbytes)
+        if file.readinto(samples.data) != samples.nbytes:
+            raise UnreadableImageError(ENDS_EARLY)
+    return samples
 
 
-@lru_cache(maxsize=8)
-def _reader(path: str, size: int, modified: int) -> tuple[int, Callable[[int], NDArray[Any]]]:
-    """The number of rows and how to read one. The size and time make an edited file a new one."""
-    file = h5py.File(path, "r", rdcc_nbytes=CHUNK_CACHE_BYTES, locking=False)
-    images = file["x"] if isinstance(file.get("x", getlink=True), h5py.HardLink) else None
-    if not isinstance(images, h5py.Dataset) or images.ndim not in (3, 4) or images.dtype.kind not in "uif":
-        raise UnreadableImageError("the file has no data set 'x' of shape (images, rows, columns, 3)")
-    if images.external or images.is_virtual:
-        raise UnreadableImageError("the data set 'x' is kept in other files: copy it into this one")
-    count, shape, dtype, start = len(images), images.shape[1:], images.dtype, images.id.get_offset()
-    check_size(shape[1], shape[0])
-    if len(shape) == 3 and not 1 <= shape[2] <= 4:
-        raise UnreadableImageError(too_many_channels(shape[2]))
-    if start is None:  # stored in chunks
-        return count, images.__getitem__
-    file.close()
+@lru_cache(maxsize=64)
+def _layout(version: _Version) -> _Layout:
+    with h5py.File(version.path, "r") as file:
+        images = file["x"] if isinstance(file.get("x", getlink=True), h5py.HardLink) else None
+        if not isinstance(images, h5py.Dataset) or images.ndim not in (3, 4) or images.dtype.kind not in "uif":
+            raise UnreadableImageError("the file has no data set 'x' of shape (images, rows, columns, 3)")
+        if images.external or images.is_virtual:
+            raise UnreadableImageError("the data set 'x' is kept in other files: copy it into this one")
+        check_size(images.shape[2], images.shape[1])
+        if images.ndim == 4 and not 1 <= images.shape[3] <= 4:
+            raise UnreadableImageError(too_many_channels(images.shape[3]))
+        row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
+        chunk_rows = images.chunks[0] if images.chunks else 1
+        whole_chunks = chunk_rows * max(1, LEAST_BAND_BYTES // (chunk_rows * row_bytes))
+        band_rows = min(whole_chunks, max(1, MOST_BAND_BYTES // row_bytes))
+        start = images.id.get_offset() if images.id.get_storage_size() else None
+        return _Layout(images.shape, images.dtype, start, band_rows)
 
-    def read_in_place(row: int) -> NDArray[Any]:
-        # h5py lets one thread in at a time, and a plain read does not.
-        samples = np.empty(shape, dtype)
-        with open(path, "rb", buffering=0) as raw:
-            raw.seek(start + row * samples.nbytes)
-            if raw.readinto(samples.data) != samples.nbytes:
-                raise UnreadableImageError(ENDS_EARLY)
-        return samples
 
-    return count, read_in_place
+@lru_cache(maxsize=4)
+def _band(version: _Version, first: int, rows: int) -> NDArray[Any]:
+    with h5py.File(version.path, "r") as file:
+        return file["x"][first : first + rows]

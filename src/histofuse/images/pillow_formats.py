@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -19,10 +20,10 @@ AS_THEY_ARE = {"L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F"}
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
 
 
-def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Image:
-    """`kind` is Pillow's name for the format. `deep` says that a sample may have more than 8 bits."""
+def open_picture(file: BinaryIO, kind: str) -> PIL.Image.Image:
+    """Read the header, and refuse what is not one picture of an ordinary size. `kind` is Pillow's name for it."""
     try:
-        picture = PIL.Image.open(io.BytesIO(content), formats=[kind])
+        picture = PIL.Image.open(file, formats=[kind])
     except PIL.Image.DecompressionBombError as error:
         raise UnreadableImageError(f"the image is too large, and {TOO_LARGE}") from error
     except PIL.UnidentifiedImageError as error:
@@ -31,6 +32,14 @@ def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Imag
     # A TIFF's pages are checked by its own reader, and a camera JPEG's further frames are previews.
     if kind not in ("TIFF", "JPEG") and getattr(picture, "is_animated", False):
         raise UnreadableImageError("the file holds several frames: save each as its own image")
+    return picture
+
+
+def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Image:
+    """`deep` says that a sample may have more than 8 bits."""
+    if kind == "PNG":  # decoding does not compare the checksums
+        open_picture(io.BytesIO(content), kind).verify()
+    picture = open_picture(io.BytesIO(content), kind)
     picture.load()
     profile = picture.info.get("icc_profile")
     if deep and picture.mode in AS_THEY_ARE:  # Pillow keeps only the high byte of a colour

@@ -1,5 +1,6 @@
 """The commonest TIFF, one page of 8-bit RGB strips, recognised without the cost of a full parser."""
 
+import re
 import struct
 
 import imagecodecs
@@ -8,23 +9,16 @@ import numpy as np
 from histofuse.arrays import Image
 from histofuse.images.limits import is_within_limits
 
-WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, STRIP_OFFSETS, SAMPLES, STRIP_BYTES = (
-    256,
-    257,
-    258,
-    259,
-    262,
-    273,
-    277,
-    279,
-)
-SAMPLE_FORMAT = 339
+WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, DESCRIPTION = 256, 257, 258, 259, 262, 270
+STRIP_OFFSETS, SAMPLES, STRIP_BYTES, SAMPLE_FORMAT = 273, 277, 279, 339
 # Subfile type, fill order, orientation and planar configuration may be present with their default values.
 DEFAULTS = {254: 0, 266: 1, 274: 1, 284: 1}
 # Names, dates, resolutions, rows a strip and the predictor.
-HARMLESS = {269, 270, 271, 272, 278, 282, 283, 285, 296, 297, 305, 306, 315, 317}
+HARMLESS = {269, 271, 272, 278, 282, 283, 285, 296, 297, 305, 306, 315, 317}
 KNOWN = {WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, STRIP_OFFSETS, SAMPLES, STRIP_BYTES, SAMPLE_FORMAT}
-KNOWN |= {*DEFAULTS, *HARMLESS}
+KNOWN |= {DESCRIPTION, *DEFAULTS, *HARMLESS}
+# How ImageJ and tifffile describe a stack that has only its first page listed.
+HIDDEN_STACK = re.compile(rb'\nimages=(?!1\n)|"truncated": true')
 _ENTRY = struct.Struct("<HHII")
 
 
@@ -48,7 +42,7 @@ def decode_plain_tiff(content: bytes) -> Image | None:
 
 def plain_tags(content: bytes) -> dict[int, int] | None:
     """Each tag's value, or 0 where it has several; None unless the file is plain."""
-    if not content.startswith(b"II*\0") or b"ImageJ=" in content[:1024]:  # ImageJ hides a stack behind one page
+    if not content.startswith(b"II*\0"):
         return None
     start = int.from_bytes(content[4:8], "little") + 2
     end = start + _ENTRY.size * int.from_bytes(content[start - 2 : start], "little")
@@ -59,6 +53,8 @@ def plain_tags(content: bytes) -> dict[int, int] | None:
         if tag == BITS and content[value : value + 6] != b"\x08\0\x08\0\x08\0":
             return None
         if tag == SAMPLE_FORMAT and (value != 1 if count == 1 else content[value : value + 6] != b"\x01\0\x01\0\x01\0"):
+            return None
+        if tag == DESCRIPTION and HIDDEN_STACK.search(content, value, value + count):
             return None
         if tag not in KNOWN or (tag in DEFAULTS and value != DEFAULTS[tag]):
             return None

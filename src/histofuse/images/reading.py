@@ -10,8 +10,8 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from histofuse.arrays import Image
 from histofuse.errors import SlideError, UnreadableImageError
-from histofuse.images.discovery import has_slide_name, is_slide
-from histofuse.images.formats import HEAD_BYTES, decode_file, format_of
+from histofuse.images.discovery import has_slide_name
+from histofuse.images.formats import check_header, decode_file
 from histofuse.images.limits import ENDS_EARLY, MAX_FILE_BYTES, WHOLE_SLIDE
 from histofuse.images.ref import ImageRef, Region
 from histofuse.images.samples import as_displayed
@@ -76,9 +76,7 @@ def _file_content(path: str) -> bytes:
 
 def _check_large_file(path: str, size: int) -> None:
     with open(path, "rb") as file:
-        format_of(file.read(HEAD_BYTES))
-    if is_slide(path):
-        raise UnreadableImageError(WHOLE_SLIDE)
+        check_header(file)
     if size > MAX_FILE_BYTES:
         raise UnreadableImageError(f"the file has {size:,} bytes, and the limit for one image is {MAX_FILE_BYTES:,}")
 

@@ -35,7 +35,7 @@ OPAQUE = 0xFF000000
 
 
 class _Level(NamedTuple):
-    index: int
+    number: int
     across: float  # full-resolution pixels to one of this level's
     down: float
     nominal: float  # OpenSlide's downsample: the mean of the two, by which it finds a place
@@ -119,7 +119,10 @@ class Slide:
         x = round(round(region.x / level.across) * level.nominal)
         y = round(round(region.y / level.down) * level.nominal)
         shape = max(1, round(region.height / level.down)), max(1, round(region.width / level.across))
-        argb = self._read_argb(x, y, level.index, shape)
+        if max(shape) > 2 * BLOCK_SIDE:  # one pixel of a tiny thumbnail can cover more than memory holds
+            finer = max(1, shape[0] // 64), max(1, shape[1] // 64)
+            return resize(self.read(region._replace(shape=finer)), region.shape)
+        argb = self._read_argb(x, y, level.number, shape)
         bgra = argb.view(np.uint8).reshape(*shape, 4)
         image = cv2.cvtColor(resize(bgra, region.shape), cv2.COLOR_BGRA2RGB)
         if self._profile:

@@ -1,15 +1,16 @@
 """The `prepare` steps that a recipe can name. None changes its input, or an image's shape."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
-from typing import NamedTuple
 
 from histofuse.arrays import Image
 
 STEPS_VERSION = 1  # part of the cache key: raise it when a step, a view, resizing or decoding gives other pixels
 
 
-class _Step(NamedTuple):
+@dataclass(frozen=True)
+class _Step:
     """A function that is imported when first called, so that checking a recipe does not load OpenCV."""
 
     module: str

@@ -3,7 +3,7 @@
 import io
 import logging
 from itertools import islice
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
@@ -12,6 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
 from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE, check_size, is_within_limits
+from histofuse.images.plain_tiff import HIDDEN_STACK
 from histofuse.images.samples import as_displayed, too_many_channels
 
 LARGEST_PYRAMID_AS_IMAGE = 2048  # pixels a side
@@ -38,8 +39,9 @@ def holds_a_slide(tiff: tifffile.TiffFile) -> bool:
     return second is not None and (from_scanner or (second.is_tiled and second.imagewidth < page.imagewidth))
 
 
-def check_header(tiff: tifffile.TiffFile) -> None:
-    """Refuse what is not one picture of an ordinary size, before any pixel is read."""
+def open_tiff(file: BinaryIO) -> tifffile.TiffFile:
+    """Read the header, and refuse what is not one picture of an ordinary size."""
+    tiff = tifffile.TiffFile(file)
     if not tiff.pages:
         raise UnreadableImageError(ENDS_EARLY)
     if holds_a_slide(tiff):
@@ -51,14 +53,14 @@ def check_header(tiff: tifffile.TiffFile) -> None:
     if page.samplesperpixel > COLOUR_CHANNELS.get(page.photometric, 3) + 1:
         raise UnreadableImageError(too_many_channels(page.samplesperpixel))
     others = list(islice(tiff.pages, 1, MOST_PREVIEWS + 2))
-    is_stack = page.imagedepth > 1 or (tiff.imagej_metadata or {}).get("images", 1) > 1
+    is_stack = page.imagedepth > 1 or HIDDEN_STACK.search(page.description.encode())
     if is_stack or len(others) > MOST_PREVIEWS or not all(_is_preview(other, page) for other in others):
         raise UnreadableImageError("the file holds several pages or planes: save each as its own RGB image")
+    return tiff
 
 
 def decode_tiff(content: bytes) -> Image:
-    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
-        check_header(tiff)
+    with open_tiff(io.BytesIO(content)) as tiff:
         page = tiff.pages.first
         if any(start + size > len(content) for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)):
             raise UnreadableImageError(ENDS_EARLY)

@@ -12,7 +12,7 @@ from histofuse.images.slide import Slide, check_mpp
 from histofuse.images.tissue import tissue_mask
 
 LEAST_TISSUE_SHARE = 0.25
-MASK_MPP, MASK_PIXELS_A_TILE, MASK_MOST_SIDE = 8.0, 4, 4096
+MASK_MPP, MASK_PIXELS_A_TILE, MASK_MOST_SIDE = 8.0, 6, 4096
 MAX_GRID_TILES = 20_000_000
 
 

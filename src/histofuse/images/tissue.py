@@ -4,24 +4,32 @@ import cv2
 import numpy as np
 
 from histofuse.arrays import Image, Mask, Vector
+from histofuse.images.enhancement import gain_table
 
 LEAST_CHROMA = 12  # the largest channel less the smallest, once the glass is made white
+LEAST_DARKNESS = 8  # grey levels below the glass
 DARKEST = 40  # below this in every channel: marker, or an unscanned area stored as black
 INK_GREEN_OVER_RED = 25  # green and blue ink absorb red; haematoxylin and eosin absorb green
 GLASS_LEAST_LIGHT, GLASS_MOST_CHROMA, GLASS_MOST_MAGENTA, GLASS_LEAST_SHARE = 170, 40, 6, 0.02
-GAP_MICRONS = 24  # narrower gaps are within the tissue
+WIDEST_GAP = 24  # microns: a gap of two pixels is within the tissue, unless it is wider than this
+NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def tissue_mask(overview: Image, mpp: float) -> Mask:
     """Which pixels of a slide's overview, of `mpp` microns each, are stained."""
-    balance = np.rint(np.arange(256)[:, None, None] * 255 / _glass_colour(overview)).clip(0, 255).astype(np.uint8)
-    red, green, blue = cv2.split(cv2.LUT(overview, balance))
+    balanced = cv2.LUT(overview, gain_table(255 / _glass_colour(overview)))
+    red, green, blue = cv2.split(balanced)
     lightest = np.maximum(np.maximum(red, green), blue)
     chroma = lightest - np.minimum(np.minimum(red, green), blue)
     is_ink = (lightest < DARKEST) | (green - np.minimum(green, red) > INK_GREEN_OVER_RED)
-    stained = (chroma >= LEAST_CHROMA) & ~is_ink
-    reach = 2 * int(GAP_MICRONS / mpp / 2) + 1
-    return cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((reach, reach), np.uint8)).view(np.bool_)
+    darkness = 255 - cv2.cvtColor(balanced, cv2.COLOR_RGB2GRAY)
+    # JPEG and shrinking both smear colour over the glass beside tissue, so a pixel on the rim must be half covered.
+    stained = (chroma >= LEAST_CHROMA) & (darkness >= LEAST_DARKNESS) & ~is_ink
+    is_inside = cv2.erode(stained.view(np.uint8), NEIGHBOURS).view(np.bool_)
+    stained &= is_inside | (darkness >= cv2.dilate(darkness, NEIGHBOURS) // 2)
+    if 2 * mpp > WIDEST_GAP:
+        return stained
+    return cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS).view(np.bool_)
 
 
 def _glass_colour(overview: Image) -> Vector:
