@@ -2,7 +2,7 @@
 
 from histofuse.arrays import Image, Vector
 from histofuse.descriptors.inputs import is_paper
-from histofuse.descriptors.patterns import CIRCLE, Threshold, pattern_shares, uniform_names
+from histofuse.descriptors.patterns import CIRCLE, IMAGE_MEAN, LOCAL_MEAN, pattern_shares, uniform_names
 
 NAMES = tuple(f"{kind}.{label}" for kind in ("sign", "magnitude") for label in uniform_names(8))
 
@@ -13,5 +13,5 @@ def clbp(image: Image, *, convention: str = "standard") -> Vector:
     They are of the rotation-invariant uniform patterns of the sign, then the magnitude, of 8 differences at radius 1.
     The standard compares a magnitude with the channel's mean magnitude, and the paper with the pixel's own.
     """
-    threshold = Threshold.LOCAL_MEAN if is_paper(convention) else Threshold.IMAGE_MEAN
+    threshold = LOCAL_MEAN if is_paper(convention) else IMAGE_MEAN
     return pattern_shares(image, CIRCLE, border=False, uniform=True, threshold=threshold).ravel()

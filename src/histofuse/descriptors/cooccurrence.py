@@ -102,7 +102,7 @@ def _count_pairs(
     if rows * columns == 0:  # no pairs: a flat image at the mean level
         total = 0
         for level in plane.flat:
-            total += level
+            total += int(level)
         cells[0] = (2 * total + plane.size) // (2 * plane.size) * (_LEVELS + 1)
         counts[cells[0]] = 1
         return 1
@@ -165,7 +165,7 @@ def _summarise(
         total += copies * counts[cell]
     log_total, largest, squares, entropy = _log(total), 0, 0.0, 0.0
     for cell in cells:
-        first, second, count = cell >> 8, cell & 255, np.intp(counts[cell])
+        first, second, count = cell >> 8, cell & 255, int(counts[cell])
         counts[cell] = 0
         firsts[np.uintp(first)] += count
         seconds[np.uintp(second)] += count

@@ -17,13 +17,16 @@ _SRGB_TO_XYZ = np.array(
 _D65_WHITE = np.array([0.95047, 1.0, 1.08883])
 _SETTLED = 1e-7  # in Lab units
 _BATCH = 1024  # pixels
+_LANES = 4  # neighbours often share a bin, and with a counter each they do not wait for one another
 NAMES = tuple(f"colour_{number:02}" for number in range(_CENTRES))
 
 
 def fch(image: Image) -> Vector:
     """The mean membership of an 8-bit RGB image's pixels in 16 fixed colours, darkest first. Sums to 1."""
     pixels, shares = frozen(as_rgb(image)).reshape(-1), np.zeros(_CENTRES)
-    _mean_membership(pixels, bin_memberships(), np.empty(_BATCH, np.uint16), np.zeros(_BINS, np.uint32), shares)
+    _mean_membership(
+        pixels, bin_memberships(), np.empty(_BATCH, np.uint16), np.zeros(_BINS * _LANES, np.uint32), shares
+    )
     return shares
 
 
@@ -64,11 +67,14 @@ def _mean_membership(interleaved: Array, memberships: Matrix, keys: Array, count
                 batch[np.uintp(3 * pixel + 1)],
                 batch[np.uintp(3 * pixel + 2)],
             )
-            keys[pixel] = (red >> 4 << 8) | (green & 240) | (blue >> 4)
+            keys[pixel] = ((red >> 4 << 8) | (green & 240) | (blue >> 4)) * _LANES + (pixel & (_LANES - 1))
         for pixel in range(len(batch) // 3):
             counts[keys[pixel]] += 1
     for colour in range(_BINS):
-        if counts[colour]:
-            share = counts[colour] / (len(interleaved) // 3)
+        count = 0
+        for lane in range(_LANES):
+            count += counts[np.uintp(colour * _LANES + lane)]
+        if count:
+            share = count / (len(interleaved) // 3)
             for centre in range(_CENTRES):
                 out[centre] += share * memberships[colour, centre]

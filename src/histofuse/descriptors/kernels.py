@@ -21,7 +21,9 @@ Planes: TypeAlias = NDArray[np.uint8]  # (channels, rows, columns), contiguous a
 Array: TypeAlias = NDArray[Any]
 
 # NumPy's error model leaves out the zero-division checks that would stop loops from being vectorised.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# `_nrt` turns off reference counts, which on small patches cost as much as the work. So a kernel cannot allocate:
+# its caller passes in the arrays for results and for scratch.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _redirecting = threading.Lock()
 
 

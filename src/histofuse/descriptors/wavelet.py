@@ -2,11 +2,13 @@
 
 import numpy as np
 import pywt
+from numpy.typing import NDArray
 
-from histofuse.arrays import Channel, Image, Vector
+from histofuse.arrays import Image, Matrix, Vector
 from histofuse.descriptors.inputs import check_image
 
 _LEVELS = 5
+_SMALL = 2**17  # up to this many values, channels go through together to save calls; above, apart to save memory
 _WAVELET = pywt.Wavelet("coif5")
 NAMES = tuple(f"level_{level + 1}.energy" for level in range(_LEVELS))
 
@@ -17,19 +19,21 @@ def wavelet(image: Image) -> Vector:
     Each is the mean square of the coefficients in a level's three detail bands, with the edges mirrored.
     """
     check_image(image)
-    return np.array([_detail_energies(channel) for channel in np.atleast_3d(image).transpose(2, 0, 1)]).ravel()
+    planes = np.atleast_3d(image).transpose(2, 0, 1)
+    groups = [planes] if image.size <= _SMALL else planes[:, None]
+    return np.concatenate([_detail_energies(group) for group in groups], axis=None)
 
 
-def _detail_energies(channel: Channel) -> list[float]:
+def _detail_energies(planes: NDArray[np.uint8]) -> Matrix:
     # Single precision halves the memory. Detail ignores a constant, and without one a flat image gives exactly 0.
-    smooth = np.subtract(channel, channel[0, 0], dtype=np.float32)
-    energies = []
-    for _ in range(_LEVELS):
-        low, high = pywt.dwt(smooth, _WAVELET, axis=1)
-        del smooth
-        details = [*pywt.dwt(high, _WAVELET, axis=0)]
-        del high
-        smooth, across_rows = pywt.dwt(low, _WAVELET, axis=0)
-        total = sum(np.einsum("ij,ij", band, band, dtype=np.float64) for band in (*details, across_rows))
-        energies.append(total / (3 * smooth.size))
+    smooth = np.subtract(planes, planes[:, :1, :1], dtype=np.float32, order="C")
+    energies = np.empty((len(planes), _LEVELS))
+    for level in range(_LEVELS):
+        low, high = pywt.dwt(smooth, _WAVELET, axis=2)
+        smooth, squares = pywt.dwt(low, _WAVELET, axis=1)
+        squares *= squares
+        del low
+        for band in pywt.dwt(high, _WAVELET, axis=1):
+            squares += band * band
+        energies[:, level] = squares.sum(axis=(1, 2), dtype=np.float64) / (3 * squares[0].size)
     return energies
