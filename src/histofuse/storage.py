@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import xxhash
 from platformdirs import user_cache_path
 
 from histofuse.errors import OutputError
@@ -37,3 +38,19 @@ def written_whole(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """Write a file of the cache, with a checksum."""
+    with written_whole(path) as draft, draft.open("wb") as file:
+        file.write(xxhash.xxh3_128_digest(content))
+        file.write(content)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """What `write_sealed` wrote, or None if the file is absent or damaged."""
+    with suppress(OSError), path.open("rb") as file:
+        checksum, content = file.read(16), file.read()
+        if xxhash.xxh3_128_digest(content) == checksum:
+            return content
+    return None

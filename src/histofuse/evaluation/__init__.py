@@ -1,0 +1,1 @@
+"""How well recipes do on held-out images. Returns tables and arrays, and draws nothing."""

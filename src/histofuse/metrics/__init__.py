@@ -1,0 +1,1 @@
+"""Labels and probabilities become scores, with intervals from resampling patients."""

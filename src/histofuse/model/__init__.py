@@ -1,0 +1,1 @@
+"""A fitted recipe: fit, predict, save and load, and the one out-of-fold loop."""

@@ -1,0 +1,1 @@
+"""Tables and arrays become plots, pages and files."""

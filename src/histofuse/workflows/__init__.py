@@ -1,0 +1,1 @@
+"""One short function for each command: the public Python interface. `histofuse` exports them."""

@@ -1,0 +1,29 @@
+"""The program: its exit statuses, and how a refusal is shown."""
+
+import logging
+import sys
+import warnings
+
+from histofuse.cli.commands import app
+from histofuse.errors import HistofuseError
+
+REFUSED = 2
+
+
+def main() -> None:
+    log = logging.getLogger("histofuse")
+    log.setLevel(logging.INFO)
+    log.addHandler(logging.StreamHandler())
+    log.propagate = False
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.filterwarnings("ignore", module="PIL")  # a damaged file is reported by name instead
+    warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text, not Matplotlib
+    try:
+        app(prog_name="histofuse")
+    except HistofuseError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(REFUSED)
+    except MemoryError:
+        print("error: out of memory. Try fewer --workers, a smaller recipe or a larger machine.", file=sys.stderr)
+        sys.exit(REFUSED)

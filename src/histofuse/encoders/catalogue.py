@@ -1,0 +1,91 @@
+"""Pretrained networks known by a short name: weights, input, layers and licence in one record."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from histofuse.encoders.network import LAST, POOL
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`source` is a hub id or `torchvision:<name>`. What is left out here comes from the source's own config."""
+
+    source: str
+    licence: str
+    layers: tuple[str, ...] = (POOL,)
+    size: int | None = None
+    aliases: dict[str, str] = field(default_factory=dict)
+    architecture: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    mean: tuple[float, ...] | None = None
+    deviation: tuple[float, ...] | None = None
+    file: str = "model.safetensors"
+    gated: bool = False
+    tried: bool = False  # whether the maintainers have run its real weights
+
+
+_DENSENET_LAYERS = {
+    "stem": "features.pool0",
+    **{f"transition{n}": f"features.transition{n}.pool" for n in (1, 2, 3)},
+    **{f"block{n}": f"features.denseblock4.denselayer{n}.conv1" for n in range(1, 33)},
+}
+_IMAGENET = "BSD-3-Clause; trained on ImageNet"
+
+ENCODERS = {
+    "densenet201": Entry("timm/densenet201.tv_in1k", _IMAGENET, aliases=_DENSENET_LAYERS, tried=True),
+    "resnet50": Entry("timm/resnet50.a1_in1k", "Apache-2.0; trained on ImageNet", tried=True),
+    "vgg16": Entry("timm/vgg16.tv_in1k", _IMAGENET),
+    "inception-resnet-v2": Entry("timm/inception_resnet_v2.tf_in1k", "Apache-2.0; trained on ImageNet", size=299),
+    "alexnet": Entry(
+        "torchvision:alexnet",
+        _IMAGENET,
+        size=227,
+        aliases={LAST: "features", "fc7": "classifier.4", POOL: "classifier.5"},
+    ),
+    "googlenet": Entry(
+        "torchvision:googlenet",
+        _IMAGENET,
+        aliases={LAST: "inception5b", POOL: "avgpool"},
+        arguments={"aux_logits": False, "transform_input": True, "init_weights": False},
+    ),
+    "squeezenet": Entry("torchvision:squeezenet1_1", _IMAGENET, size=227, aliases={LAST: "features", POOL: "features"}),
+    "dinov2-small": Entry("facebook/dinov2-small", "Apache-2.0", tried=True),
+    "uni": Entry(
+        "MahmoodLab/UNI",
+        "CC BY-NC-ND 4.0: non-commercial",
+        size=224,
+        architecture="vit_large_patch16_224",
+        arguments={"init_values": 1e-5},
+        mean=(0.485, 0.456, 0.406),
+        deviation=(0.229, 0.224, 0.225),
+        file="pytorch_model.bin",
+        gated=True,
+    ),
+    "virchow2": Entry(
+        "paige-ai/Virchow2",
+        "CC BY-NC-ND 4.0: non-commercial",
+        layers=(POOL, LAST),
+        size=224,
+        arguments={"mlp_layer": "SwiGLUPacked", "act_layer": "silu"},
+        gated=True,
+    ),
+    "h-optimus-0": Entry(
+        "bioptimus/H-optimus-0",
+        "Apache-2.0",
+        size=224,
+        arguments={"init_values": 1e-5, "img_size": 224},
+        mean=(0.707223, 0.578729, 0.703617),
+        deviation=(0.211883, 0.230117, 0.177517),
+        file="pytorch_model.bin",
+        gated=True,
+    ),
+    "phikon": Entry("owkin/phikon", "Owkin non-commercial licence", size=224),
+    "midnight": Entry(
+        "kaiko-ai/midnight", "MIT", layers=(POOL, LAST), size=224, mean=(0.5, 0.5, 0.5), deviation=(0.5, 0.5, 0.5)
+    ),
+}
+
+
+def entry_of(encoder: str) -> Entry:
+    """The record of a short name; anything else is taken as a timm name, a hub id or a local path."""
+    return ENCODERS.get(encoder) or Entry(encoder, "see its source")

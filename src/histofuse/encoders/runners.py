@@ -1,0 +1,51 @@
+"""One interface over the runtimes: pixels in, a map for each layer out. Any thread may call a runner."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from histofuse.arrays import Matrix
+from histofuse.encoders.devices import Hardware
+from histofuse.encoders.network import Network
+
+Run = Callable[[Matrix], Sequence[Any]]  # maps are NumPy arrays, or tensors still on the GPU
+
+_PIXELS_IN_A_CPU_BATCH = 192 * 192  # more than this falls out of the core's own cache
+_LARGEST_PROTOBUF = 2_000_000_000
+
+
+class Runner:
+    """A network on some hardware. It loads when first called, so a run served from the cache never pays for it."""
+
+    def __init__(self, network: Network, hardware: Hardware) -> None:
+        self.network, self.hardware = network, hardware
+        self._loading = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, (self.network, self.hardware)
+
+    @property
+    def batch(self) -> int:
+        """How many images to pass at a time."""
+        on_cpu = max(1, _PIXELS_IN_A_CPU_BATCH // self.network.architecture.size**2)
+        return on_cpu if self.hardware.device == "cpu" else 64
+
+    def __call__(self, pixels: Matrix) -> Sequence[Any]:
+        with self._loading:
+            run = self._run
+        return run(pixels)
+
+    @cached_property
+    def _run(self) -> Run:
+        if self.hardware.device != "cpu":
+            from histofuse.encoders.torch_runner import torch_run
+
+            return torch_run(self.network, self.hardware)
+        if self.hardware.precision == "fast" and len(self.network.weights) < _LARGEST_PROTOBUF:
+            from histofuse.encoders.openvino_runner import openvino_run
+
+            return openvino_run(self.network, self.batch)
+        from histofuse.encoders.onnx_runner import onnx_run
+
+        return onnx_run(self.network)

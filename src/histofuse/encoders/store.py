@@ -1,0 +1,62 @@
+"""Exported networks in the cache, so that only the first use of an encoder imports torch."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import xxhash
+
+from histofuse.encoders.catalogue import entry_of
+from histofuse.encoders.network import Architecture, Network
+from histofuse.progress import log
+from histofuse.storage import cache_folder, read_sealed, write_sealed
+
+EXPORT_VERSION = 1
+_PARTS = (".facts", ".graph", ".weights")
+
+
+def cut_encoder(
+    encoder: str, layers: Sequence[str], size: int | None = None, architecture: str | None = None
+) -> Network:
+    """A pretrained network that computes `layers` and nothing after them."""
+    entry = entry_of(encoder)
+    identity = repr((EXPORT_VERSION, entry, _local_content(entry.source), tuple(layers), size, architecture))
+    stem = cache_folder("networks") / xxhash.xxh3_128_hexdigest(identity.encode())
+    if network := _read(stem):
+        return network
+    log.info("Preparing %s; this is done once", encoder)
+    from histofuse.encoders.cutting import CutNetwork
+    from histofuse.encoders.export import export
+    from histofuse.encoders.pretrained import load_pretrained
+
+    network = export(CutNetwork(*load_pretrained(encoder, size, architecture), layers))
+    _write(stem, network)
+    return network
+
+
+def _local_content(source: str) -> str:
+    """Local weights can change under their name, so they are known by what they hold."""
+    path = Path(source).expanduser()
+    files = (
+        sorted(path.iterdir()) if path.is_dir() else [path, *path.parent.glob("*config.json")] if path.is_file() else []
+    )
+    digest = xxhash.xxh3_128()
+    for file in files:
+        if file.suffix in (".safetensors", ".json"):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _read(stem: Path) -> Network | None:
+    described, graph, weights = (read_sealed(stem.with_suffix(suffix)) for suffix in _PARTS)
+    if not (described and graph and weights):
+        return None
+    architecture, layers, shapes = json.loads(described)
+    return Network(Architecture(**architecture), tuple(layers), tuple(map(tuple, shapes)), graph, weights)
+
+
+def _write(stem: Path, network: Network) -> None:
+    described = json.dumps([asdict(network.architecture), network.layers, network.shapes]).encode()
+    for suffix, content in zip(_PARTS, (described, network.graph, network.weights), strict=True):
+        write_sealed(stem.with_suffix(suffix), content)

@@ -1,0 +1,172 @@
+"""One recipe's out-of-fold answers, scored."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from histofuse.arrays import Matrix, Vector
+from histofuse.evaluation import sentences, tables
+from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
+from histofuse.evaluation.tables import Json
+from histofuse.images.ref import ImageRef, View
+from histofuse.learning.weighting import sample_weights
+from histofuse.metrics import curves
+from histofuse.metrics.curves import Curve
+from histofuse.metrics.intervals import Resampled
+from histofuse.metrics.outcomes import Outcomes
+from histofuse.metrics.scores import HEADLINE
+from histofuse.model.answers import UNFAMILIAR
+from histofuse.model.method import Method
+from histofuse.model.out_of_fold import OutOfFold
+from histofuse.model.versions import versions
+
+STRESSES = (View("restained"), View("blurred"), View("recompressed"))
+_MISTAKES_SHOWN, _MISTAKES_OF_A_PATIENT = 12, 2
+
+
+class Mistake(NamedTuple):
+    image: ImageRef
+    path: str
+    patient: str
+    label: str
+    predicted: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`metrics` is the content of metrics.json, and `predictions` that of predictions.csv."""
+
+    metrics: Json = field(repr=False)
+    columns: dict[str, Vector] = field(repr=False)
+    curves: dict[str, dict[str, Curve]] = field(repr=False)  # by chart, then by line
+    errors: Matrix = field(repr=False)  # target minus probability
+    mistakes: list[Mistake] = field(repr=False)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return pd.DataFrame(self.columns)
+
+    def __repr__(self) -> str:
+        return " ".join([self.metrics["summary"], *self.metrics["warnings"]])
+
+
+def evaluate_method(
+    experiment: Experiment, method: Method, colour: Method, stresses: Sequence[View] = ()
+) -> Evaluation:
+    cohort, recipe = experiment.dataset.cohort, method.recipe
+    tested = experiment.run(method, stresses)
+    outcomes = tested.outcomes()
+    colour_outcomes = outcomes if recipe == colour.recipe else experiment.run(colour).outcomes()
+    scored, colour_scored = Resampled(outcomes), Resampled(colour_outcomes)
+    images, trained = len(np.unique(tested.rows)), tables.trained_classes(tested)
+    ahead = scored.minus(colour_scored, HEADLINE)
+    models = tables.by_model(tested)
+    metrics = {
+        "summary": sentences.headline(experiment, recipe.name, scored, images),
+        "verdict": "It is the colour baseline itself." if recipe == colour.recipe else sentences.against_colour(ahead),
+        **context(experiment),
+        "overall": {"images": images, **tables.scores_of(scored)},
+        "baselines": {
+            "majority": tables.scores_of(Resampled(tables.majority_outcomes(tested, outcomes))),
+            COLOUR_ONLY: tables.scores_of(colour_scored),
+        },
+        "ahead_of_colour": asdict(ahead),
+        "by_class": tables.by_class(scored, cohort.classes, trained),
+        "by_fold": tables.by_fold(tested, outcomes),
+        "by_magnification": tables.by_magnification(tested, outcomes),
+        "by_patient": tables.by_patient(tested, outcomes) if cohort.has_patients else None,
+        "by_status": tables.by_status(tested.answers().status, outcomes),
+        "stress": {view.kind: _stressed(tested, view, scored) for view in stresses},
+        "models": models,
+        "recipe": recipe.model_dump(mode="json", exclude_none=True),
+        "networks": {name: runner.network.digest for name, runner in method.runners.items()},
+    }
+    metrics["notes"] += _notes(models, [name for name, known in zip(cohort.classes, trained, strict=True) if not known])
+    weights = sample_weights(
+        outcomes.truth, outcomes.patients, "classes" if getattr(recipe.learner, "balance", False) else recipe.equal
+    )
+    lines = _curves(outcomes, colour_outcomes, weights, recipe.name, cohort.classes)
+    errors = np.eye(outcomes.classes)[outcomes.truth] - outcomes.probabilities
+    return Evaluation(metrics, tables.predictions(tested), lines, errors, _mistakes(tested, outcomes))
+
+
+def context(experiment: Experiment) -> Json:
+    """The data, split and versions that any figure from an experiment must carry."""
+    dataset, protocol = experiment.dataset, experiment.protocol
+    split = asdict(protocol.split) | {"files": [str(file) for file in protocol.split.files]}
+    return {
+        "warnings": experiment.warnings(),
+        "notes": experiment.notes(),
+        "data": dataset.facts(),
+        "split": split
+        | {
+            "description": protocol.describe(),
+            "by_magnification": protocol.by_magnification,
+            "test": str(protocol.test) if protocol.test else None,
+            "shared_patients": max(fold.shared_patients for fold in experiment.folds),
+            "shared_images": max(fold.shared_images for fold in experiment.folds),
+        },
+        "run": {**asdict(dataset.compute.hardware), "from_cache": dataset.from_cache, "versions": versions()},
+    }
+
+
+def _notes(models: list[Json], untrained: list[str]) -> list[str]:
+    lines = []
+    if solvers := sorted({model.get("solver", "exact") for model in models} - {"exact"}):
+        lines.append(f"There were too many images for an exact SVM, so its solver is: {solvers[0]}.")
+    if uncalibrated := sum(not model["held_out_patients"] for model in models):
+        lines.append(f"{uncalibrated} of {len(models)} models had too few patients to calibrate their probabilities.")
+    if untrained:
+        lines.append(
+            f"No model was both trained and tested on {', '.join(untrained)}, so those scores cannot be estimated. "
+            "Their test images count as mistakes in the overall scores."
+        )
+    return lines
+
+
+def _stressed(tested: OutOfFold, view: View, unstressed: Resampled) -> Json:
+    scored = Resampled(tested.outcomes(view))
+    return {
+        **tables.scores_of(scored),
+        "change": tables.plain({name: scored.minus(unstressed, name) for name in (HEADLINE, "auc")}),
+        "unfamiliar": float(np.mean(tested.answers(view).status == UNFAMILIAR)),
+    }
+
+
+def _curves(
+    outcomes: Outcomes, colour: Outcomes, weights: Vector, name: str, classes: tuple[str, ...]
+) -> dict[str, dict[str, Curve]]:
+    if len(classes) == 2:
+        lines = {name: (outcomes, 1), COLOUR_ONLY: (colour, 1)} if np.ptp(outcomes.truth) else {}
+    else:
+        lines = {classes[label]: (outcomes, int(label)) for label in np.unique(outcomes.truth)}
+    return {
+        "roc": {line: curves.roc_curve(*of) for line, of in lines.items()},
+        "precision_recall": {line: curves.precision_recall_curve(*of) for line, of in lines.items()},
+        "reliability": {name: curves.reliability_curve(outcomes, weights)},
+        "coverage": {name: curves.coverage_curve(outcomes)},
+    }
+
+
+def _mistakes(tested: OutOfFold, outcomes: Outcomes) -> list[Mistake]:
+    cohort = tested.dataset.cohort
+    columns = {"row": tested.rows, "who": outcomes.patients, "answer": outcomes.predicted, "sure": outcomes.confidence}
+    wrong = pd.DataFrame(columns)[~outcomes.right].sort_values("sure", ascending=False, kind="stable")
+    shown = wrong.drop_duplicates("row").groupby("who").head(_MISTAKES_OF_A_PATIENT).head(_MISTAKES_SHOWN)
+    table = cohort.table
+    return [
+        Mistake(
+            cohort.images[row],
+            table["path"][row],
+            table["patient"][row],
+            table["label"][row],
+            cohort.classes[answer],
+            sure,
+        )
+        for row, _, answer, sure in shown.itertuples(index=False)
+    ]

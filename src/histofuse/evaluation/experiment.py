@@ -1,0 +1,131 @@
+"""A cohort, its features and its folds: what `evaluate` and `compare` both start from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.groups import joined, require_patients
+from histofuse.cohort.loading import load_cohort
+from histofuse.cohort.names import counted
+from histofuse.cohort.options import DataOptions, SplitOptions
+from histofuse.cohort.splits import Fold, split_cohort
+from histofuse.errors import OptionError, SplitError, listing
+from histofuse.extraction.blocks import PROFILE
+from histofuse.extraction.options import Compute
+from histofuse.images.ref import View
+from histofuse.model.dataset import Dataset, extract_dataset
+from histofuse.model.method import Method, methods_for
+from histofuse.model.out_of_fold import OutOfFold, Trial, out_of_fold, require_magnifications, trials_of
+from histofuse.recipe import Recipe, load_recipe
+
+COLOUR_ONLY = "colour-only"
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How test images are chosen. `test` is a second cohort, which takes the place of `split`."""
+
+    split: SplitOptions
+    by_magnification: bool = False
+    test: str | Path | None = None
+
+    @property
+    def ignores_patients(self) -> bool:
+        return self.split.split == "image" or self.split.by == "image"
+
+    def describe(self) -> str:
+        split = self.split
+        draws = f", drawn {split.repeats} times" if split.repeats > 1 else ""
+        unit = {"specimen": "slide folders", "image": "images", None: "whole patients"}[split.by]
+        words = {
+            "patient": f"{split.folds} folds of whole patients{draws}",
+            "holdout": f"{split.test_share:.0%} of {unit} held out{draws}",
+            "official": "the given split" if split.files else "the data's own split",
+            "image": f"{split.folds} folds of images, with patients ignored{draws}",
+        }[split.split]
+        words = "a second cohort" if self.test else words
+        return f"{words}, and a model for each magnification" if self.by_magnification else words
+
+
+@dataclass(frozen=True)
+class Experiment:
+    dataset: Dataset
+    protocol: Protocol
+    folds: list[Fold]
+    trials: list[Trial]
+
+    @classmethod
+    def of(cls, dataset: Dataset, protocol: Protocol) -> "Experiment":
+        dataset = replace(dataset, by_patient=dataset.cohort.has_patients and not protocol.ignores_patients)
+        folds = _folds(dataset.cohort, protocol, dataset.fingerprints)
+        return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
+
+    def run(self, method: Method, views: Sequence[View] = ()) -> OutOfFold:
+        return out_of_fold(method, self.dataset, self.trials, self.protocol.split.seed, views)
+
+    def warnings(self) -> list[str]:
+        """What must stand beside any score from it."""
+        cohort, lines = self.dataset.cohort, []
+        if cohort.synthetic:
+            lines.append("The images are SYNTHETIC. This shows that the software runs, and nothing about real tissue.")
+        patients = max(fold.shared_patients for fold in self.folds)
+        images = max(fold.shared_images for fold in self.folds)
+        if self.protocol.ignores_patients:
+            lines.append("Patients were ignored in the split, so these scores are too high for new patients.")
+        elif not cohort.has_patients:
+            lines.append("There are no patient ids, so nothing shows that the test patients were new.")
+        if patients or images or self.protocol.split.split in ("image", "official"):
+            shared = [counted(patients, "patient")] * cohort.has_patients + [counted(images, "identical image")]
+            lines.append(f"On both sides of a split{', at most' * (len(self.folds) > 1)}: {' and '.join(shared)}.")
+        return lines
+
+    def notes(self) -> list[str]:
+        lines = self.dataset.notes()
+        if untested := sum(len(fold.test) for fold in self.folds) - sum(len(trial.test) for trial in self.trials):
+            lines.append(f"{counted(untested, 'test image')} had no model: their magnification had one training class.")
+        return lines
+
+
+def prepare(
+    data: str | Path,
+    recipes: Sequence[Recipe],
+    options: DataOptions,
+    protocol: Protocol,
+    compute: Compute,
+    views: Sequence[View] = (),
+) -> tuple[Experiment, list[Method], Method]:
+    """The experiment, a method for each recipe, and the colour baseline. Each image is decoded once for all."""
+    cohort = first = load_cohort(data, options)
+    if protocol.test:
+        if protocol.split.split not in ("patient", "image") or protocol.split.repeats > 1:
+            raise OptionError("--test scores on the second cohort once. Leave out --split and --repeats.")
+        cohort = joined(first, load_cohort(protocol.test, options, classes=first.classes))
+        if not protocol.ignores_patients:
+            require_patients(first)
+    if protocol.by_magnification:
+        require_magnifications(cohort)
+    _folds(cohort, protocol, None)  # refuse what can be refused before the long work
+    *methods, colour = methods_for([*recipes, load_recipe(COLOUR_ONLY)], first.images, compute.hardware)
+    blocks = [block for method in (*methods, colour) for block in method.training_blocks()]
+    stressed = [
+        block.seen_as(view) for block in [PROFILE, *blocks] if block.cached and not block.view for view in views
+    ]
+    return Experiment.of(extract_dataset(cohort, blocks + stressed, compute), protocol), methods, colour
+
+
+def _folds(cohort: Cohort, protocol: Protocol, fingerprints: Any) -> list[Fold]:
+    if not protocol.test:
+        return split_cohort(cohort, protocol.split, fingerprints)
+    (fold,) = split_cohort(cohort, SplitOptions("official"), fingerprints)
+    if fold.shared_patients or fold.shared_images:
+        table = cohort.table
+        shared = sorted(set(table["patient"].iloc[fold.train]) & set(table["patient"].iloc[fold.test]) - {""})
+        raise SplitError(
+            f"the test cohort shares {counted(fold.shared_patients, 'patient')} and "
+            f"{counted(fold.shared_images, 'identical image')} with the training cohort.\n"
+            + (f"{listing(shared)}\n" if shared else "")
+            + "Remove them from one of the two. If equal ids are different people, give them different ids."
+        )
+    return [fold]

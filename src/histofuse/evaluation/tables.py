@@ -1,0 +1,145 @@
+"""Out-of-fold answers become the parts of metrics.json. A score that cannot be estimated is None."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from histofuse.arrays import Vector
+from histofuse.metrics.intervals import Estimate, Resampled
+from histofuse.metrics.outcomes import Outcomes, mean_by
+from histofuse.metrics.scores import TITLES
+from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR
+from histofuse.model.out_of_fold import OutOfFold, magnifications_of
+
+Json = dict[str, Any]
+
+_SHARE_WITH_ONE_LABEL = 0.9  # below this the labels are of regions, and a patient has no one diagnosis
+
+
+def plain(estimates: Mapping[str, Estimate]) -> Json:
+    return {name: asdict(estimate) for name, estimate in estimates.items()}
+
+
+def number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def scores_of(scored: Resampled) -> Json:
+    confusion = scored.total.confusion[0].astype(int).tolist()
+    return {"patients": scored.patients, "scores": plain(scored.estimates()), "confusion": confusion}
+
+
+def predictions(tested: OutOfFold) -> dict[str, Vector]:
+    table, trials = tested.dataset.cohort.table.iloc[tested.rows], [result.trial for result in tested.results]
+    return {
+        **{name: table[name].to_numpy(dtype=object) for name in ("path", "patient", "label")},
+        "repeat": tested.of_each_row([trial.fold.repeat for trial in trials]),
+        "fold": tested.of_each_row([trial.fold.fold for trial in trials]),
+        **tested.answers().columns(tested.dataset.cohort.classes),
+    }
+
+
+def by_class(scored: Resampled, classes: tuple[str, ...], trained: Vector) -> Json:
+    """`trained` says of each class whether any model that was tested on it had also been trained on it."""
+    return {
+        name: {
+            "patients": int(patients),
+            "scores": plain(estimates if known else dict.fromkeys(estimates, Estimate(None))),
+        }
+        for name, patients, estimates, known in zip(
+            classes, scored.class_patients, scored.class_estimates(), trained, strict=True
+        )
+    }
+
+
+def trained_classes(tested: OutOfFold) -> Vector:
+    targets, known = tested.dataset.targets, np.zeros(len(tested.dataset.cohort.classes), dtype=bool)
+    for result in tested.results:
+        known[np.intersect1d(targets[result.trial.fold.train], targets[result.trial.test])] = True
+    return known
+
+
+def by_fold(tested: OutOfFold, outcomes: Outcomes) -> Json:
+    folds = {(result.trial.fold.repeat, result.trial.fold.fold): result.trial.fold for result in tested.results}
+    places = tested.of_each_row([(result.trial.fold.repeat, result.trial.fold.fold) for result in tested.results])
+    rows, values = [], []
+    for place, fold in folds.items():
+        own = outcomes.take((places == place).all(axis=1))
+        scored = Resampled(own)
+        values.append(scored.values)
+        counts = {"shared_patients": fold.shared_patients, "shared_images": fold.shared_images}
+        rows.append({"repeat": fold.repeat, "fold": fold.fold, "images": len(own), **counts, **scores_of(scored)})
+    frame = pd.DataFrame(values, columns=list(TITLES))
+    summary = {"mean": frame.mean(), "deviation": frame.std()}
+    return {"folds": rows} | {kind: {name: number(row[name]) for name in TITLES} for kind, row in summary.items()}
+
+
+def by_magnification(tested: OutOfFold, outcomes: Outcomes) -> Json:
+    cohort, rows = tested.dataset.cohort, tested.rows
+    column = cohort.table["magnification"].to_numpy()[rows]
+    return {
+        name: {"images": len(np.unique(rows[own])), **scores_of(Resampled(outcomes.take(own)))}
+        for name in magnifications_of(cohort)
+        if (own := column == name).any()
+    }
+
+
+def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
+    """Each patient's share of right images and, where that means something, the class of their mean probability."""
+    cohort = tested.dataset.cohort
+    table = cohort.table.iloc[tested.rows].assign(right=outcomes.right).groupby("patient", sort=True)
+    frame = table.agg(labels=("label", "unique"), images=("path", "nunique"), score=("right", "mean"))
+    single = (frame["labels"].map(len) == 1).to_numpy()
+    patients = np.unique(outcomes.patients, return_inverse=True)[1]
+    probabilities = mean_by(patients, outcomes.probabilities)
+    diagnosed = single & (single.mean() >= _SHARE_WITH_ONE_LABEL)
+    rows = [
+        {
+            "patient": name,
+            "labels": sorted(labels),
+            "images": int(images),
+            "score": float(score),
+            "diagnosis": cohort.classes[mean.argmax()] if has_diagnosis else None,
+        }
+        for (name, labels, images, score), mean, has_diagnosis in zip(
+            frame.itertuples(), probabilities, diagnosed, strict=True
+        )
+    ]
+    if not diagnosed.any():
+        return {"patients": rows, "diagnosis": None}
+    truth = outcomes.truth[np.unique(patients, return_index=True)[1]]
+    each = Outcomes(truth, probabilities.argmax(axis=1), probabilities, np.arange(len(truth))).take(diagnosed)
+    return {"patients": rows, "diagnosis": scores_of(Resampled(each))}
+
+
+def by_status(status: Vector, outcomes: Outcomes) -> Json:
+    def accuracy(own: Outcomes) -> Json:
+        return asdict(Resampled(own).estimates()["image_accuracy"] if len(own) else Estimate(None))
+
+    return {
+        name: {"share": float(np.mean(status == name)), "image_accuracy": accuracy(outcomes.take(status == name))}
+        for name in (OK, UNCERTAIN, UNFAMILIAR)
+    }
+
+
+def majority_outcomes(tested: OutOfFold, outcomes: Outcomes) -> Outcomes:
+    """Always answer the commonest class of the training images."""
+    commonest = [np.bincount(tested.dataset.targets[result.trial.train]).argmax() for result in tested.results]
+    even = np.full_like(outcomes.probabilities, 1 / outcomes.classes)
+    return Outcomes(outcomes.truth, tested.of_each_row(commonest), even, outcomes.patients)
+
+
+def by_model(tested: OutOfFold) -> list[Json]:
+    """Each trial's thresholds and, for a network, its training."""
+    rows = []
+    for result in tested.results:
+        trial = result.trial
+        place = {"repeat": trial.fold.repeat, "fold": trial.fold.fold, "magnification": trial.magnification}
+        trust = asdict(result.trust) | {"held_out_score": number(result.trust.held_out_score or np.nan)}
+        rows.append(
+            place | {"prevalence": result.prevalence, **trust, "promise": result.trust.promise(), **result.notes}
+        )
+    return rows

@@ -1,0 +1,92 @@
+"""What can be asked of an image: a descriptor, an encoder's layers, its resized pixels or its profile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xxhash
+
+from histofuse.arrays import Image, Matrix
+from histofuse.descriptors import DESCRIPTORS, describe, feature_names
+from histofuse.encoders.encoder import Encoder, network_input
+from histofuse.extraction.profile import PROFILE_NAMES, profile_of
+from histofuse.images.ref import View
+from histofuse.images.steps import STEPS_VERSION
+
+# Raise it when decoding, resizing, pooling, a view or the profile changes a value.
+EXTRACTION_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Described:
+    descriptor: str
+    channels: str = "rgb"
+    convention: str = "standard"
+
+    def names(self) -> list[str]:
+        return feature_names(self.descriptor, channels=self.channels, convention=self.convention)
+
+    def __call__(self, images: Sequence[Image]) -> Matrix:
+        return np.stack(
+            [describe(image, self.descriptor, channels=self.channels, convention=self.convention) for image in images]
+        )
+
+
+@dataclass(frozen=True)
+class Pixels:
+    size: int
+
+    def __call__(self, images: Sequence[Image]) -> Matrix:
+        return network_input(images, self.size).reshape(len(images), -1)
+
+
+@dataclass(frozen=True)
+class Profiled:
+    def names(self) -> list[str]:
+        return list(PROFILE_NAMES)
+
+    def __call__(self, images: Sequence[Image]) -> Matrix:
+        return np.stack([profile_of(image) for image in images])
+
+
+@dataclass(frozen=True)
+class Block:
+    """An extractor, applied to a view of the image after some `prepare` steps."""
+
+    extractor: Described | Encoder | Pixels | Profiled
+    steps: tuple[str, ...] = ()
+    view: View | None = None
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for two blocks only if they give the same values."""
+        extractor = self.extractor
+        identity: object = extractor
+        if isinstance(extractor, Encoder):
+            runner = extractor.runner
+            rounding = runner.hardware if runner.hardware.precision == "fast" else None
+            identity = runner.network.digest, extractor.layers, extractor.poolings, extractor.turns, rounding
+        elif isinstance(extractor, Described):
+            identity = extractor, DESCRIPTORS[extractor.descriptor].version
+        whole = EXTRACTION_VERSION, STEPS_VERSION, identity, self.steps, self.view
+        return xxhash.xxh3_128_hexdigest(repr(whole).encode())
+
+    @cached_property
+    def width(self) -> int:
+        return 3 * self.extractor.size**2 if isinstance(self.extractor, Pixels) else len(self.extractor.names())
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        return {Pixels: np.uint8, Encoder: np.float32}.get(type(self.extractor), np.float64)
+
+    @property
+    def cached(self) -> bool:
+        """Pixels are not: they are as quick to decode again, and the cache should hold no patient's picture."""
+        return not isinstance(self.extractor, Pixels)
+
+    def seen_as(self, view: View | None) -> "Block":
+        return replace(self, view=view) if view else self
+
+
+PROFILE = Block(Profiled())

@@ -1,0 +1,80 @@
+"""Decoded images become block values. Each view, step and network pass is done once for all the blocks that need it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from histofuse.arrays import Image, Matrix, Vector
+from histofuse.encoders.encoder import Encoder, encode
+from histofuse.errors import UnreadableImageError
+from histofuse.extraction.blocks import Block
+from histofuse.images.ref import View
+from histofuse.images.steps import STEPS
+from histofuse.images.views import apply_view
+
+_PIXELS_HELD = {True: 1_500_000, False: 25_000_000}  # by each thread: on a CPU, and to fill a GPU's batch
+
+Values = dict[str, Vector]
+
+
+class Job(NamedTuple):
+    """An image, and the keys of the blocks that it lacks."""
+
+    decode: Callable[[], Image]
+    keys: tuple[str, ...]
+
+
+def measure_images(blocks: Sequence[Block], images: Sequence[Image]) -> dict[str, Matrix]:
+    """A matrix for each block, by its key."""
+
+    @cache
+    def prepared(view: View | None, steps: tuple[str, ...]) -> Sequence[Image]:
+        if steps:
+            return [STEPS[steps[-1]](image) for image in prepared(view, steps[:-1])]
+        return [apply_view(image, view) for image in images] if view else images
+
+    matrices = {}
+    passes: dict[object, dict[Block, Encoder]] = defaultdict(dict)
+    for block in blocks:
+        if isinstance(block.extractor, Encoder):
+            passes[block.view, block.steps, block.extractor.runner][block] = block.extractor
+        else:
+            matrices[block.key] = block.extractor(prepared(block.view, block.steps))
+    for encoders in passes.values():
+        first = next(iter(encoders))
+        results = encode(list(encoders.values()), prepared(first.view, first.steps))
+        matrices.update(zip((block.key for block in encoders), results, strict=True))
+    prepared.cache_clear()  # it refers to itself, so its images would wait for the garbage collector
+    return matrices
+
+
+def measure_jobs(blocks: Mapping[str, Block], jobs: Iterable[Job]) -> list[Values | str]:
+    """Each job's values, or why its image cannot be read. Few decoded images are held at a time."""
+    runners = [block.extractor.runner for block in blocks.values() if isinstance(block.extractor, Encoder)]
+    most_held = _PIXELS_HELD[all(runner.hardware.device == "cpu" for runner in runners)]
+    results: list[Values | str] = []
+    waiting: dict[tuple[str, ...], list[tuple[Values, Image]]] = defaultdict(list)
+
+    def flush() -> None:
+        for keys, entries in waiting.items():
+            matrices = measure_images([blocks[key] for key in keys], [image for _, image in entries])
+            for row, (values, _) in enumerate(entries):
+                values.update({key: matrices[key][row] for key in keys})
+        waiting.clear()
+
+    held = 0
+    for job in jobs:
+        try:
+            image = job.decode()
+        except UnreadableImageError as error:
+            results.append(str(error))
+            continue
+        values: Values = {}
+        results.append(values)
+        waiting[job.keys].append((values, image))
+        if (held := held + image.size // 3) > most_held:
+            flush()
+            held = 0
+    flush()
+    return results

@@ -1,0 +1,120 @@
+"""A cohort with its features: extracted once, for every fold and recipe."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from histofuse.arrays import Indices, Matrix
+from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.duplicates import without_conflicts
+from histofuse.cohort.groups import linked_groups
+from histofuse.cohort.names import counted
+from histofuse.errors import DataError, listing
+from histofuse.extraction.blocks import PROFILE, Block
+from histofuse.extraction.loop import extract, unreadable_error
+from histofuse.extraction.options import Compute
+from histofuse.extraction.profile import fingerprints
+from histofuse.learning.rows import Rows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The images that can be used. With `by_patient` false, fitting treats every image as a patient of its own."""
+
+    cohort: Cohort
+    compute: Compute
+    extracted: dict[str, Rows]  # by block key
+    unreadable: list[dict[str, str]]
+    conflicts: list[list[str]]  # identical images with different labels
+    from_cache: int
+    by_patient: bool = True
+
+    def rows_of(self, blocks: Sequence[Block], rows: Indices) -> list[Rows]:
+        """Blocks that were not extracted at the start, such as a fold's own network, are extracted now."""
+        late = {}
+        if missing := [block for block in blocks if block.key not in self.extracted]:
+            found = extract([self.cohort.images[row] for row in rows], missing, self.compute)
+            if found.failures:
+                raise unreadable_error(_listed(self.cohort.take(rows), found.failures), len(rows), can_skip=False)
+            late = {key: Rows(matrix, np.arange(len(rows))) for key, matrix in found.matrices.items()}
+        return [late[block.key] if block.key in late else self.extracted[block.key].take(rows) for block in blocks]
+
+    @cached_property
+    def profiles(self) -> Matrix:
+        return self.extracted[PROFILE.key][:]
+
+    @cached_property
+    def fingerprints(self) -> Indices:
+        return fingerprints(self.profiles)
+
+    @cached_property
+    def targets(self) -> Indices:
+        return self.cohort.targets
+
+    @cached_property
+    def patients(self) -> Indices:
+        """A number for each image's patient or, without patient ids, for the image."""
+        column = self.cohort.table["patient" if self.cohort.has_patients else "path"]
+        return np.asarray(pd.factorize(column, sort=True)[0], dtype=np.intp)
+
+    @cached_property
+    def groups(self) -> Indices:
+        """What inner folds keep whole."""
+        whole = self.by_patient and self.cohort.has_patients
+        return linked_groups(self.cohort, self.fingerprints, by="patient" if whole else "image")
+
+    def notes(self) -> list[str]:
+        lines = list(self.cohort.notes)
+        if self.conflicts:
+            left_out = counted(sum(map(len, self.conflicts)), "image")
+            groups = listing([" = ".join(paths) for paths in self.conflicts], 3)
+            lines.append(f"Left out: {left_out} that are identical but have different labels.\n{groups}")
+        if self.unreadable:
+            lines.append(f"Left out: {counted(len(self.unreadable), 'image')} that could not be read.")
+        return lines
+
+    def facts(self) -> dict[str, Any]:
+        cohort = self.cohort
+        return {
+            "name": cohort.name,
+            "layout": cohort.layout,
+            "synthetic": cohort.synthetic,
+            "images": len(cohort),
+            "patients": cohort.table["patient"].nunique() if cohort.has_patients else None,
+            "classes": list(cohort.classes),
+            "positive": cohort.classes[1] if len(cohort.classes) == 2 else None,
+            "meanings": cohort.meanings,
+            "unreadable": self.unreadable,
+            "conflicts": self.conflicts,
+        }
+
+    def take(self, rows: Indices) -> "Dataset":
+        extracted = {key: matrix.take(rows) for key, matrix in self.extracted.items()}
+        return replace(self, cohort=self.cohort.take(rows), extracted=extracted)
+
+
+def extract_dataset(cohort: Cohort, blocks: Iterable[Block], compute: Compute, keep_conflicts: bool = False) -> Dataset:
+    found = extract(cohort.images, [PROFILE, *blocks], compute)
+    unreadable = _listed(cohort, found.failures)
+    if unreadable and (not compute.skip_unreadable or len(unreadable) == len(cohort)):
+        raise unreadable_error(unreadable, len(cohort))
+    everything = np.arange(len(cohort))
+    extracted = {key: Rows(matrix, everything) for key, matrix in found.matrices.items()}
+    dataset = Dataset(cohort, compute, extracted, unreadable, [], found.from_cache)
+    if found.failures:
+        dataset = dataset.take(np.delete(everything, list(found.failures)))
+    kept, conflicts = without_conflicts(dataset.cohort, dataset.fingerprints)
+    if keep_conflicts or not conflicts:
+        return replace(dataset, conflicts=conflicts)
+    if not len(kept):
+        raise DataError(f"every image in {cohort.name} is also there with another label. Check the labels.")
+    return replace(dataset.take(kept), conflicts=conflicts)
+
+
+def _listed(cohort: Cohort, failures: Mapping[int, str]) -> list[dict[str, str]]:
+    paths, origins = cohort.table["path"], cohort.table["origin"]
+    return [{"origin": origins[row], "path": paths[row], "reason": why} for row, why in sorted(failures.items())]

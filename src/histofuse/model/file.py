@@ -1,0 +1,160 @@
+"""The .hfm file: a zip of JSON, arrays and ONNX graphs. Reading one runs no code and opens no other file."""
+
+import json
+import zipfile
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import xxhash
+from pydantic import BaseModel, ConfigDict
+
+from histofuse.encoders.devices import Hardware
+from histofuse.encoders.network import Network
+from histofuse.errors import ModelFileError
+from histofuse.model.fitted import Fitted, Head
+from histofuse.model.method import Method, runners_of
+from histofuse.model.model import Card, Model
+from histofuse.recipe.schema import EncoderBlock, Recipe
+from histofuse.storage import written_whole
+
+FORMAT = 1
+LARGEST_UNPACKED = 16 * 2**30  # bytes: three times the largest pathology encoder
+_LARGEST_INDEX = 16 * 2**20
+_MOST_COMPRESSION = 20  # weights hardly compress, so a file that does is not a model
+_MOST_FEATURES = 5_000_000
+_INDEX, _ARRAYS = "model.json", "arrays.safetensors"
+
+
+class _Contents(BaseModel):
+    """model.json. The names of these fields, and of the fields inside them, are the format."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True, allow_inf_nan=False)
+
+    format: int
+    card: Card
+    recipe: Recipe
+    encoders: dict[str, Network]
+    head: Head
+
+
+def save_model(model: Model, path: Path) -> Model:
+    """The model, with the digest of its file."""
+    method = model.fitted.method
+    arrays: dict[str, Any] = {}
+    files: dict[str, bytes] = {}
+    index = {
+        "format": FORMAT,
+        "card": model.card,
+        "recipe": _without_paths(method.recipe).model_dump(mode="json"),
+        "encoders": {name: runner.network for name, runner in method.runners.items()},
+        "head": model.fitted.head,
+    }
+    packed = json.dumps(_packed(index, arrays, files), indent=1, allow_nan=False).encode()
+    members = {_INDEX: packed, _ARRAYS: safetensors.numpy.save(arrays), **files}
+    with written_whole(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)  # with no date, so equal models are equal files
+    return replace(model, digest=_digest(members))
+
+
+def load_model(path: str | Path) -> Model:
+    path = Path(path).expanduser()
+    try:
+        members = _members(path)
+        index = json.loads(members[_INDEX])
+        if index["format"] != FORMAT:
+            raise ModelFileError(f"{path} has model format {index['format']!r:.20}. Upgrade histofuse to open it.")
+        contents = _Contents.model_validate(_unpacked(index, safetensors.numpy.load(members[_ARRAYS]), members))
+        method = Method(contents.recipe, runners_of(contents.encoders, Hardware()))
+        model = Model(Fitted(method, contents.head), contents.card, _digest(members))
+        _try_out(model)
+    except ModelFileError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise ModelFileError(f"cannot read the model {path}: {error.strerror}. `histofuse train` makes one.") from error
+    except Exception as error:  # damage can surface as any kind
+        cause = " ".join(str(error).split())[:160]
+        raise ModelFileError(
+            f"{path} is damaged, or is not a histofuse model ({cause}). Copy it again, or train it again."
+        ) from error
+    return model
+
+
+def as_model(model: str | Path | Model) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def _members(path: Path) -> dict[str, bytes]:
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        limit = min(LARGEST_UNPACKED, _LARGEST_INDEX + _MOST_COMPRESSION * path.stat().st_size)
+        if unpacked > limit or archive.getinfo(_INDEX).file_size > _LARGEST_INDEX:
+            raise ModelFileError(
+                f"{path} would unpack to {unpacked:,} bytes, past the limit for a model. Check its source."
+            )
+        # Reading by the stated size stops a member that would inflate to more.
+        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in archive.infolist()}
+
+
+def _digest(members: dict[str, bytes]) -> str:
+    return xxhash.xxh3_128_hexdigest(b"".join(xxhash.xxh3_128_digest(members[name]) for name in sorted(members)))
+
+
+def _without_paths(recipe: Recipe) -> Recipe:
+    def bare(source: str) -> str:
+        return Path(source).name if Path(source).expanduser().exists() else source
+
+    features = {
+        name: block.model_copy(update={"encoder": bare(block.encoder)}) if isinstance(block, EncoderBlock) else block
+        for name, block in recipe.features.items()
+    }
+    learner = recipe.learner
+    if learner.kind == "cnn":
+        learner = learner.model_copy(update={"network": bare(learner.network)})
+    return recipe.model_copy(update={"features": features, "learner": learner})
+
+
+def _packed(value: Any, arrays: dict[str, Any], files: dict[str, bytes]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+        return {"$array": name}
+    if isinstance(value, Network):
+        stem = f"networks/{value.digest}"
+        files |= {f"{stem}.onnx": value.graph, f"{stem}.safetensors": value.weights}
+        stored = {"graph": {"$file": f"{stem}.onnx"}, "weights": {"$file": f"{stem}.safetensors"}}
+        value = {"architecture": value.architecture, "layers": value.layers, "shapes": value.shapes, **stored}
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _packed(part, arrays, files) for key, part in value.items()}
+    return [_packed(part, arrays, files) for part in value] if isinstance(value, list | tuple) else value
+
+
+def _unpacked(value: Any, arrays: dict[str, Any], files: dict[str, bytes]) -> Any:
+    if isinstance(value, list):
+        return [_unpacked(part, arrays, files) for part in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"$array"}:
+        return arrays[value["$array"]]
+    if value.keys() == {"$file"}:
+        return files[value["$file"]]
+    return {key: _unpacked(part, arrays, files) for key, part in value.items()}
+
+
+def _try_out(model: Model) -> None:
+    """Parts that do not fit together fail here, and not halfway through a run."""
+    fitted = model.fitted
+    if len(model.card.classes) != fitted.head.classes or not all(
+        0 < side <= 100_000 for side in model.card.image_shape
+    ):
+        raise ValueError("its card does not fit it")
+    if any(not block.cached or block.width > _MOST_FEATURES for block in fitted.blocks):
+        raise ValueError("a network is missing")
+    answers = fitted.answer({block.key: np.ones((1, block.width), block.dtype) for block in fitted.blocks})
+    if not np.isfinite(answers.probabilities).all() or not all(0 < scale < 1000 for scale in model.card.mpp):
+        raise ValueError("it holds values that are not numbers")
+    model.statements()

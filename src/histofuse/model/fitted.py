@@ -1,0 +1,99 @@
+"""A method with all that was learned for it, and how that answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.encoders.devices import Hardware
+from histofuse.extraction.blocks import PROFILE, Block
+from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, Answers
+from histofuse.model.classifier import Classifier
+from histofuse.model.familiarity import Familiarity
+from histofuse.model.method import Method, runners_of
+from histofuse.model.trust import Trust
+
+
+@dataclass(frozen=True)
+class Head:
+    """With two stages, `first` gives the diagnosis and `second[d]` the subtype within diagnosis `d`."""
+
+    classes: int
+    first: Classifier
+    second: list[Classifier]
+    trust: Trust
+    familiarity: Familiarity
+
+    @property
+    def stages(self) -> list[Classifier]:
+        return [self.first, *self.second]
+
+    def decide(self, probabilities: Matrix) -> Indices:
+        """With two stages: the likeliest subtype of the diagnosis that was chosen."""
+        if not self.second:
+            return self.trust.decide(probabilities)
+        diagnoses = self.trust.decide(probabilities @ self._members.T)
+        return np.asarray((probabilities * self._members[diagnoses]).argmax(axis=1))
+
+    def confidence(self, probabilities: Matrix, predicted: Indices) -> Vector:
+        """The probability of the answer or, with two stages, of its diagnosis."""
+        if not self.second:
+            return probabilities[np.arange(len(predicted)), predicted]
+        return (probabilities * self._members[self._members.argmax(axis=0)[predicted]]).sum(axis=1)
+
+    @property
+    def _members(self) -> Matrix:
+        return np.array([np.isin(np.arange(self.classes), stage.classes) for stage in self.second])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    method: Method
+    head: Head
+
+    @cached_property
+    def stage_blocks(self) -> list[dict[str, Block]]:
+        """For each stage, the recipe's blocks with that stage's own networks."""
+        return [blocks_of(self.method, stage) for stage in self.head.stages]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """All that `answer` needs."""
+        return list({b.key: b for b in [PROFILE, *(b for stage in self.stage_blocks for b in stage.values())]}.values())
+
+    def on(self, hardware: Hardware) -> "Fitted":
+        if hardware == self.method.hardware:
+            return self
+        networks = {name: runner.network for name, runner in self.method.runners.items()}
+        return Fitted(replace(self.method, runners=runners_of(networks, hardware), hardware=hardware), self.head)
+
+    def answer(self, matrices: Mapping[str, Matrix]) -> Answers:
+        """`matrices` has one for each of `blocks`, by key."""
+        head, profiles = self.head, matrices[PROFILE.key]
+        features = [{name: matrices[block.key] for name, block in blocks.items()} for blocks in self.stage_blocks]
+        count = len(profiles)
+        probabilities = head.first.probabilities(features[0], count, len(head.second) or head.classes)
+        if head.second:
+            within = [
+                stage.probabilities(own, count, head.classes)
+                for stage, own in zip(head.second, features[1:], strict=True)
+            ]
+            probabilities = np.einsum("nd,dnk->nk", probabilities, within)
+        predicted = head.decide(probabilities)
+        confidence = head.confidence(probabilities, predicted)
+        scaled = head.first.scaled(features[0]) if head.familiarity.content else None
+        reason = np.array(head.familiarity.reasons(profiles, scaled), dtype=object)
+        status = np.full(count, OK, dtype=object)
+        status[reason != ""] = UNFAMILIAR
+        doubtful = (reason == "") & (confidence < head.trust.least_confidence)
+        status[doubtful], reason[doubtful] = UNCERTAIN, head.trust.doubt()
+        return Answers(probabilities, predicted, status, reason)
+
+
+def blocks_of(method: Method, classifier: Classifier) -> dict[str, Block]:
+    if len(classifier.classes) == 1:
+        return {}
+    trained = runners_of(classifier.networks, method.hardware)
+    return {name: method.block(name, trained.get(name)) for name in method.recipe.features}

@@ -1,0 +1,134 @@
+"""A recipe with its pretrained networks: the blocks that extraction must fill for it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from histofuse.encoders.catalogue import entry_of
+from histofuse.encoders.devices import Hardware
+from histofuse.encoders.encoder import Encoder
+from histofuse.encoders.network import LOGITS, Network
+from histofuse.encoders.runners import Runner
+from histofuse.encoders.store import cut_encoder
+from histofuse.errors import UnreadableImageError
+from histofuse.extraction.blocks import Block, Described, Pixels
+from histofuse.images.reading import read_image
+from histofuse.images.ref import ImageRef, View
+from histofuse.recipe.schema import Cnn, DescriptorBlock, EncoderBlock, Recipe
+
+_SIZE_STEP = 32  # most networks halve an image five times
+_IMAGES_MEASURED = 9
+
+
+@dataclass(frozen=True)
+class Method:
+    """`runners` has one for each encoder block that is not fine-tuned."""
+
+    recipe: Recipe
+    runners: dict[str, Runner] = field(default_factory=dict)
+    sizes: dict[str, int | None] = field(default_factory=dict)  # of each encoder block's input, for this cohort
+    hardware: Hardware = field(default_factory=Hardware)
+
+    def block(self, name: str, trained: Runner | None = None) -> Block:
+        """One block of the recipe. One that is still to be trained gives the pixels to train it on."""
+        settings, runner = self.recipe.features[name], trained or self.runners.get(name)
+        extractor: Described | Encoder | Pixels
+        if isinstance(settings, DescriptorBlock):
+            extractor = Described(settings.descriptor, settings.channels, settings.convention)
+        elif isinstance(settings, EncoderBlock):
+            if runner:
+                extractor = Encoder(runner, layers_of(settings), settings.pooling, settings.turns)
+            else:
+                extractor = Pixels(self.sizes[name] or entry_of(settings.encoder).size or 224)
+        else:
+            extractor = Encoder(runner, (LOGITS,), ("mean",)) if runner else Pixels(settings.pixels)
+        return Block(extractor, self.recipe.prepare)
+
+    @property
+    def views(self) -> list[View | None]:
+        """The image itself, and then its augmented copies."""
+        copies = max(self.recipe.augment.negative, self.recipe.augment.positive)
+        return [None, *(View("moved", draw) for draw in range(1, copies))]
+
+    def training_blocks(self) -> list[Block]:
+        blocks = [self.block(name) for name in self.recipe.features]
+        return [block.seen_as(view) for block in blocks for view in (self.views if block.cached else [None])]
+
+    @property
+    def trains_networks(self) -> bool:
+        tuned = any(getattr(settings, "finetune", None) for settings in self.recipe.features.values())
+        return tuned or self.recipe.learner.kind != "svm"
+
+
+def layers_of(settings: EncoderBlock) -> tuple[str, ...]:
+    return settings.layers or entry_of(settings.encoder).layers
+
+
+def methods_for(recipes: Sequence[Recipe], images: Sequence[ImageRef], hardware: Hardware) -> list[Method]:
+    """Blocks that use one encoder at one size share a network, so that all their layers come from one pass."""
+    encoders = [
+        {name: settings for name, settings in recipe.features.items() if isinstance(settings, EncoderBlock)}
+        for recipe in recipes
+    ]
+    every = [settings for blocks in encoders for settings in blocks.values()]
+    side = _usual_side(images) if any(settings.most_zoom for settings in every) else 0
+
+    def size_of(settings: EncoderBlock) -> int | None:
+        if settings.size and settings.most_zoom and side:
+            return min(settings.size, _SIZE_STEP * max(2, round(side * settings.most_zoom / _SIZE_STEP)))
+        return settings.size
+
+    def source_of(settings: EncoderBlock) -> tuple[str, int | None, str | None]:
+        return settings.encoder, size_of(settings), settings.architecture
+
+    wanted = defaultdict(set)
+    for settings in every:
+        if not settings.finetune:
+            wanted[source_of(settings)] |= set(layers_of(settings))
+    shared = {
+        source: Runner(cut_encoder(source[0], sorted(layers), *source[1:]), hardware)
+        for source, layers in wanted.items()
+    }
+    for recipe in recipes:
+        _require_weights(recipe)
+    return [
+        Method(
+            recipe,
+            {name: shared[source_of(settings)] for name, settings in blocks.items() if not settings.finetune},
+            {name: size_of(settings) for name, settings in blocks.items()},
+            hardware,
+        )
+        for recipe, blocks in zip(recipes, encoders, strict=True)
+    ]
+
+
+def runners_of(networks: dict[str, Network], hardware: Hardware) -> dict[str, Runner]:
+    by_digest = {network.digest: Runner(network, hardware) for network in networks.values()}
+    return {name: by_digest[network.digest] for name, network in networks.items()}
+
+
+def _require_weights(recipe: Recipe) -> None:
+    """Weights that a fold will train are fetched now, so that a failure comes before the long work."""
+    tuned = [
+        (s.encoder, s.architecture) for s in recipe.features.values() if isinstance(s, EncoderBlock) and s.finetune
+    ]
+    if isinstance(recipe.learner, Cnn):
+        from histofuse.encoders.small_cnns import SMALL_CNNS
+
+        tuned += [] if recipe.learner.network in SMALL_CNNS else [(recipe.learner.network, None)]
+    for encoder, architecture in tuned:
+        from histofuse.encoders.pretrained import load_pretrained
+
+        load_pretrained(encoder, architecture=architecture)
+
+
+def _usual_side(images: Sequence[ImageRef]) -> float:
+    """The median longer side of a few images, or 0 if none of them can be read."""
+    sides = []
+    for image in sorted(images)[:: max(1, len(images) // _IMAGES_MEASURED)]:
+        with suppress(UnreadableImageError):
+            sides.append(max(read_image(image).shape[:2]))
+    return float(np.median(sides)) if sides else 0

@@ -1,0 +1,80 @@
+"""A trained model: what it answers with, and what it says of itself."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from histofuse.extraction.loop import stream
+from histofuse.extraction.options import Compute
+from histofuse.images.ref import ImageRef
+from histofuse.model.answers import Answers
+from histofuse.model.fitted import Fitted
+
+_FEWEST_IMAGES_FOR_A_GPU = 100  # for fewer, the CPU is done before PyTorch has loaded
+
+
+@dataclass(frozen=True)
+class Card:
+    """Facts about the training run. It names no patient and no file."""
+
+    classes: list[str]
+    meanings: dict[str, str]
+    prevalence: dict[str, float]  # that the probabilities assume
+    images: dict[str, int]
+    patients: int | None  # None if patients were ignored
+    synthetic: bool
+    image_shape: tuple[int, int]
+    mpp: list[float]  # every scale among the images; empty if any is unknown
+    precision: str
+    solver: str | None
+    seed: int
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    fitted: Fitted
+    card: Card
+    digest: str = ""  # of the file that it was saved to or loaded from
+    notes: list[str] = field(default_factory=list)  # from training: they may name files, so they are not saved
+    unreadable: list[dict[str, str]] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return " ".join(self.statements())
+
+    def answer(self, images: Sequence[ImageRef], compute: Compute) -> Iterator[Answers]:
+        """The answers in order, a chunk at a time."""
+        if compute.device == "auto" and len(images) < _FEWEST_IMAGES_FOR_A_GPU:
+            compute = replace(compute, device="cpu")
+        fitted = self.fitted.on(compute.hardware)
+        with closing(stream(images, fitted.blocks, compute)) as chunks:
+            for chunk in chunks:
+                answers = fitted.answer(chunk.matrices)
+                answers.mark_unreadable(chunk.failures)
+                yield answers
+
+    def answer_all(self, images: Sequence[ImageRef], compute: Compute) -> Answers:
+        return Answers.joined([Answers.empty(len(self.card.classes)), *self.answer(images, compute)])
+
+    def statements(self) -> list[str]:
+        """What a user must know to read the answers."""
+        card, trust = self.card, self.fitted.head.trust
+        whom = f"{card.patients:,} patients" if card.patients else "no known patients"
+        kind = "SYNTHETIC images" if card.synthetic else "images"
+        lines = [
+            f"The model is {self.fitted.method.recipe.name}, trained on {sum(card.images.values()):,} {kind} of {whom}."
+        ]
+        if not card.patients:
+            lines.append("Patients were ignored in training, so its confidence is too high for new patients.")
+        lines += [f"'{label}' means {meaning}." for label, meaning in card.meanings.items()]
+        shares = ", ".join(f"{share:.0%} {label}" for label, share in card.prevalence.items())
+        lines.append(f"Its probabilities assume that the images are {shares}.")
+        if trust.sensitivity:
+            lines.append(
+                f"It answers '{card.classes[1]}' from a probability of {trust.threshold:.3f}, which on held-out "
+                f"patients gave a sensitivity of {trust.sensitivity:.0%} and a specificity of "
+                f"{trust.held_out_specificity:.0%}."
+            )
+        if card.solver not in (None, "exact"):
+            lines.append(f"There were too many images for an exact SVM, so its solver is: {card.solver}.")
+        return [*lines, trust.promise()]

@@ -1,0 +1,156 @@
+"""The one loop that fits a method to each fold's training rows and answers its test rows."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from histofuse.arrays import Indices
+from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.splits import Fold
+from histofuse.errors import OptionError, SplitError
+from histofuse.extraction.loop import one_thread_each
+from histofuse.images.ref import View
+from histofuse.learning.scorers import ROWS_AT_A_TIME
+from histofuse.metrics.outcomes import Outcomes
+from histofuse.model.answers import Answers
+from histofuse.model.dataset import Dataset
+from histofuse.model.fitted import Fitted
+from histofuse.model.fitting import fit_method
+from histofuse.model.method import Method
+from histofuse.model.trust import Trust
+from histofuse.progress import log, progress
+
+_MOST_BYTES_SIDE_BY_SIDE = 2**31
+
+
+class Trial(NamedTuple):
+    """One model: a fold or, by magnification, a fold's images at one."""
+
+    fold: Fold
+    magnification: str
+    train: Indices
+    test: Indices
+
+
+class Result(NamedTuple):
+    trial: Trial
+    answers: dict[View | None, Answers]
+    trust: Trust
+    prevalence: list[float]
+    notes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """A method's answers to test images, trial after trial."""
+
+    dataset: Dataset
+    results: list[Result]
+    last: Fitted  # only one model is kept: each may hold a network
+
+    @property
+    def rows(self) -> Indices:
+        return np.concatenate([result.trial.test for result in self.results])
+
+    def of_each_row(self, values: Sequence[Any]) -> Any:
+        """One value for each trial becomes one for each answer."""
+        return np.repeat(values, [len(result.trial.test) for result in self.results], axis=0)
+
+    def answers(self, view: View | None = None) -> Answers:
+        return Answers.joined([result.answers[view] for result in self.results])
+
+    def outcomes(self, view: View | None = None) -> Outcomes:
+        answers, rows = self.answers(view), self.rows
+        return Outcomes(
+            self.dataset.targets[rows], answers.predicted, answers.probabilities, self.dataset.patients[rows]
+        )
+
+
+def trials_of(dataset: Dataset, folds: Sequence[Fold], by_magnification: bool = False) -> list[Trial]:
+    """A magnification whose training images are not of two classes has no trial in that fold."""
+    if not by_magnification:
+        return [Trial(fold, "", fold.train, fold.test) for fold in folds]
+    column = dataset.cohort.table["magnification"].to_numpy()
+    names = magnifications_of(dataset.cohort)
+    trials = [
+        Trial(fold, name, fold.train[column[fold.train] == name], fold.test[column[fold.test] == name])
+        for fold in folds
+        for name in names
+    ]
+    trials = [trial for trial in trials if len(trial.test) and len(np.unique(dataset.targets[trial.train])) > 1]
+    if not trials:
+        raise SplitError("no magnification has training images of two classes. Leave --by-magnification out.")
+    return trials
+
+
+def magnifications_of(cohort: Cohort) -> list[str]:
+    return sorted(set(cohort.table["magnification"].unique()) - {""}, key=lambda name: float(name[:-1]))
+
+
+def require_magnifications(cohort: Cohort) -> None:
+    if (cohort.table["magnification"] == "").any():
+        raise OptionError(
+            f"--by-magnification needs the magnification of every image in {cohort.name}. "
+            "Use BreaKHis names, or a table with a magnification column."
+        )
+
+
+def out_of_fold(
+    method: Method, dataset: Dataset, trials: Sequence[Trial], seed: int, views: Sequence[View] = ()
+) -> OutOfFold:
+    """Each test image is answered as it is, and as seen in each of `views`."""
+
+    last = []
+
+    def run(trial: Trial) -> Result:
+        own_seed = seed * 10_007 + trial.fold.repeat * 101 + trial.fold.fold
+        fit = fit_method(method, dataset, trial.train, own_seed, subtype_rows=trial.fold.train)
+        answers = {view: answer_rows(fit.fitted, dataset, trial.test, view) for view in (None, *views)}
+        if trial is trials[-1]:
+            last.append(fit.fitted)
+        return Result(trial, answers, fit.fitted.head.trust, fit.prevalence, fit.notes)
+
+    def one_by_one() -> Iterator[Result]:
+        for number, trial in enumerate(trials, start=1):
+            log.info("%s: model %d of %d", method.recipe.name, number, len(trials))
+            yield run(trial)
+
+    if method.trains_networks:  # PyTorch uses every core, and shows its own progress
+        return OutOfFold(dataset, list(one_by_one()), last[0])
+    results = []
+    with ExitStack() as stack:
+        threads = _side_by_side(method, trials, dataset.compute.threads)
+        if threads > 1:
+            stack.enter_context(one_thread_each())
+        pool = ThreadPoolExecutor(threads)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        advance = stack.enter_context(progress(f"Fitting {method.recipe.name}", len(trials)))
+        for result in pool.map(run, trials) if threads > 1 else map(run, trials):
+            results.append(result)
+            advance(1)
+    return OutOfFold(dataset, results, last[0])
+
+
+def answer_rows(fitted: Fitted, dataset: Dataset, rows: Indices, view: View | None = None) -> Answers:
+    matrices = dataset.rows_of([block.seen_as(view) for block in fitted.blocks], rows)
+    pieces = (
+        {
+            block.key: matrix[start : start + ROWS_AT_A_TIME]
+            for block, matrix in zip(fitted.blocks, matrices, strict=True)
+        }
+        for start in range(0, len(rows), ROWS_AT_A_TIME)
+    )
+    return Answers.joined([fitted.answer(piece) for piece in pieces])
+
+
+def _side_by_side(method: Method, trials: Sequence[Trial], threads: int) -> int:
+    """libsvm uses one core, so small folds run together. A large one takes the memory, and BLAS takes the cores."""
+    rows = max(len(trial.train) for trial in trials) * len(method.views)
+    width = sum(method.block(name).width for name in method.recipe.features)
+    learner: Any = method.recipe.learner
+    kernel = 20 * rows**2 if rows <= learner.most_exact else 4 * rows * learner.landmarks
+    return max(1, min(threads, len(trials), _MOST_BYTES_SIDE_BY_SIDE // (kernel + 12 * rows * width)))

@@ -1,0 +1,166 @@
+"""Fit one classifier: networks, scaling, the learner, and calibration on inner folds of whole patients."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.cohort.folds import grouped_folds, groups_of_each_class
+from histofuse.encoders.network import Network
+from histofuse.learning.base import InnerFolds, Learner
+from histofuse.learning.calibration import Calibration, fit_calibration
+from histofuse.learning.scaling import Scaling, fit_scaling, rows_to_fit
+from histofuse.learning.scorers import ROWS_AT_A_TIME, NetworkScorer
+from histofuse.learning.svm import KernelSVM
+from histofuse.learning.weighting import sample_weights
+from histofuse.model.classifier import Classifier
+from histofuse.model.dataset import Dataset
+from histofuse.model.method import Method, layers_of, runners_of
+from histofuse.model.trust import HeldOut
+from histofuse.recipe.schema import Ann, Cnn, EncoderBlock, Scaled, Svm
+
+_INNER_FOLDS = 5
+_FEWEST_TO_CALIBRATE = 3  # patients of each of two classes
+_SVM_SLOPE = 2.0  # logits for each unit of margin, before any evidence
+
+
+class Stage(NamedTuple):
+    classifier: Classifier
+    held_out: HeldOut | None
+    prevalence: list[float]
+    notes: dict[str, Any]
+
+
+def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, classes: int, seed: int) -> Stage:
+    """`labels` has a class below `classes` for each row of the data set; only those of `rows` are read."""
+    present, targets = np.unique(labels[rows], return_inverse=True)
+    if len(present) == 1:
+        return Stage(Classifier(present.tolist(), {}, {}, None, Calibration(1.0, np.zeros(1))), None, [1.0], {})
+    recipe, groups = method.recipe, dataset.groups[rows]
+    inner = _inner_folds(targets, groups, seed)
+
+    # Each example is a training image or an augmented copy of one. `origin` says which image.
+    copies = _copies(method, dataset, rows)
+    origin = np.concatenate([np.flatnonzero(copies > view) for view in range(copies.max())])
+    weights = sample_weights(targets[origin], groups[origin], recipe.equal)
+    inner_with_copies = [(np.flatnonzero(np.isin(origin, train)), test) for train, test in inner]
+
+    learner = _learner(method, seed)
+    scalings: dict[str, Scaling] = {}
+    if isinstance(recipe.learner, Cnn):
+        (name,) = recipe.features
+        learner.fit(dataset.rows_of([method.block(name)], rows)[0], targets, weights, inner)  # type: ignore[arg-type]
+        assert isinstance(learner.scorer_, NetworkScorer)
+        networks, scorer = {name: learner.scorer_.network}, None
+        if recipe.learner.balance:
+            weights = weights / np.bincount(targets, weights)[targets]
+    else:
+        networks = _finetuned(method, dataset, rows, targets, inner, seed)
+        scalings, examples = _scaled_examples(method, networks, dataset, rows, copies)
+        scorer = learner.fit(examples, targets[origin], weights, inner_with_copies).scorer_
+        assert not isinstance(scorer, NetworkScorer)
+
+    image_weights = np.bincount(origin, weights)
+    scores = learner.held_out_scores_[: len(rows)]
+    scored = np.isfinite(scores[:, 0])
+    calibration = Calibration(_SVM_SLOPE if isinstance(recipe.learner, Svm) else 1.0, np.zeros(len(present)))
+    held_out = None
+    if scored.any():
+        # A patient's images are neither one observation nor independent ones.
+        evidence = np.sqrt(scored.sum() * len(np.unique(groups[scored])))
+        calibration = fit_calibration(
+            scores[scored],
+            targets[scored],
+            image_weights[scored],
+            evidence=evidence,
+            usual_slope=calibration.slope,
+            move_boundary=recipe.boundary == "calibrated",
+        )
+        probabilities = np.zeros((scored.sum(), classes))
+        probabilities[:, present] = calibration(scores[scored])
+        held_out = HeldOut(probabilities, present[targets[scored]], groups[scored], image_weights[scored])
+    prevalence = np.bincount(present[targets], image_weights, classes) / image_weights.sum()
+    classifier = Classifier(present.tolist(), networks, scalings, scorer, calibration)
+    return Stage(classifier, held_out, prevalence.tolist(), learner.notes_)
+
+
+def _inner_folds(targets: Indices, groups: Indices, seed: int) -> InnerFolds:
+    patients = np.sort(groups_of_each_class(targets, groups))[-2]  # of the second commonest class
+    if patients < _FEWEST_TO_CALIBRATE:
+        return []
+    folds = grouped_folds(targets, groups, min(_INNER_FOLDS, int(patients)), seed)
+    return [(train, test) for train, test in folds if len(test) and np.ptp(targets[train])]
+
+
+def _copies(method: Method, dataset: Dataset, rows: Indices) -> Indices:
+    """With more than two classes, a class is positive if its diagnosis is malignant."""
+    cohort, augment = dataset.cohort, method.recipe.augment
+    if len(cohort.classes) == 2:
+        positive = dataset.targets[rows] == 1
+    else:
+        positive = (cohort.table["diagnosis"].iloc[rows].str.casefold() == "malignant").to_numpy()
+    return np.where(positive, augment.positive, augment.negative)
+
+
+def _learner(method: Method, seed: int) -> Learner:
+    settings = method.recipe.learner
+    arguments = settings.model_dump(exclude={"kind"}) | {"seed": seed}
+    if isinstance(settings, Svm):
+        return KernelSVM(**arguments)
+    from histofuse.learning.networks import Perceptron, PixelNetwork
+
+    if isinstance(settings, Ann):
+        return Perceptron(**arguments)
+    return PixelNetwork(**arguments, device=method.hardware.device)
+
+
+def _finetuned(
+    method: Method, dataset: Dataset, rows: Indices, targets: Indices, inner: InnerFolds, seed: int
+) -> dict[str, Network]:
+    networks = {}
+    for name, settings in method.recipe.features.items():
+        if isinstance(settings, EncoderBlock) and settings.finetune:
+            from histofuse.learning.networks import PixelNetwork
+
+            tuner = PixelNetwork(
+                settings.encoder,
+                settings.architecture,
+                **settings.finetune.model_dump(),
+                layers=layers_of(settings),
+                seed=seed,
+                device=method.hardware.device,
+            )
+            pixels: Any = dataset.rows_of([method.block(name)], rows)[0]
+            tuner.fit(pixels, targets, sample_weights(targets, dataset.groups[rows], method.recipe.equal), inner)
+            assert isinstance(tuner.scorer_, NetworkScorer)
+            networks[name] = tuner.scorer_.network
+    return networks
+
+
+def _scaled_examples(
+    method: Method, networks: dict[str, Network], dataset: Dataset, rows: Indices, copies: Vector
+) -> tuple[dict[str, Scaling], Matrix]:
+    """The images first, then each round of copies. Filled piece by piece, so that no block is held twice."""
+    trained = runners_of(networks, method.hardware)
+    blocks = {name: method.block(name, trained.get(name)) for name in method.recipe.features}
+    rounds = [
+        dataset.rows_of([block.seen_as(view) for block in blocks.values()], rows[copies > number])
+        for number, view in enumerate(method.views[: copies.max()])
+    ]
+    scalings = {}
+    for position, (name, settings) in enumerate(method.recipe.features.items()):
+        assert isinstance(settings, Scaled)
+        spaced = rows_to_fit(copies.sum(), blocks[name].width)
+        sample = np.concatenate([matrices[position][spaced] for matrices in rounds])
+        scalings[name] = fit_scaling(sample, settings.scale, settings.pca, settings.weight)
+    examples = np.empty((copies.sum(), sum(scaling.width for scaling in scalings.values())), dtype=np.float32)
+    filled = 0
+    for matrices in rounds:
+        for start in range(0, len(matrices[0]), ROWS_AT_A_TIME):
+            pieces = [
+                scale(matrix[start : start + ROWS_AT_A_TIME])
+                for scale, matrix in zip(scalings.values(), matrices, strict=True)
+            ]
+            np.concatenate(pieces, axis=1, out=examples[filled : filled + len(pieces[0])])
+            filled += len(pieces[0])
+    return scalings, examples

@@ -1,0 +1,33 @@
+"""A model's answer for each image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from histofuse.cohort.inputs import load_inputs
+from histofuse.errors import DataError
+from histofuse.images.discovery import is_slide
+from histofuse.model.file import as_model
+from histofuse.model.model import Model
+from histofuse.model.predictions import Predictions
+from histofuse.reports.files import Columns, check_file, write_files
+from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
+
+
+def predict(
+    model: Location | Model, paths: Location | Sequence[Location], *, out: Location | None = None, **options: Any
+) -> Predictions:
+    """`paths` is files, folders or one table. With patients, `<out>.patients.csv` has one answer for each."""
+    how, paths = sorted_options(options, INPUTS + COMPUTE), as_list(paths)
+    path = out and check_file(out, [".csv"], [model, *paths])
+    patients_path = path and check_file(path.with_suffix(".patients.csv"), [".csv"], paths)
+    if slides := [given for given in paths if Path(given).is_file() and is_slide(given)]:
+        raise DataError(f"{slides[0]} is a whole slide. Use `histofuse slide MODEL SLIDE --out DIR`.")
+    loaded, inputs = as_model(model), load_inputs(paths, how.data)
+    predictions = Predictions(loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute))
+    if path and patients_path:
+        contents: dict[str, str | Columns] = {path.name: predictions.columns()}
+        if inputs.patients:
+            contents[patients_path.name] = predictions.patient_columns()
+        write_files(path.parent, contents)
+    return predictions

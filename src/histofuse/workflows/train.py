@@ -1,0 +1,45 @@
+"""Fit a recipe to a whole cohort."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from histofuse.cohort.groups import require_patients
+from histofuse.cohort.loading import load_cohort
+from histofuse.errors import OptionError, OutputError
+from histofuse.model.dataset import extract_dataset
+from histofuse.model.file import save_model
+from histofuse.model.fitting import check_sensitivity
+from histofuse.model.method import methods_for
+from histofuse.model.model import Model
+from histofuse.model.training import train_model
+from histofuse.recipe import Recipe, load_recipe
+from histofuse.reports.files import check_file
+from histofuse.workflows.options import COMPUTE, DATA, Location, sorted_options
+
+
+def train(
+    data: Location,
+    recipe: Location | Recipe = "default",
+    *,
+    out: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sensitivity: float | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Model:
+    """With `out`, save the model there. `sensitivity` sets the threshold that gave it on held-out patients."""
+    how = sorted_options(options, (*DATA, "split", "seed", *COMPUTE))
+    path = out and check_file(out, [".hfm"], [data])
+    if path and path.exists() and not overwrite:
+        raise OutputError(f"{path} already exists. Give another --out, or pass --overwrite to replace that model.")
+    if how.split.split not in ("patient", "image"):
+        raise OptionError("train uses every image. Its --split is patient, or image to ignore patients.")
+    loaded, cohort = load_recipe(recipe, settings), load_cohort(data, how.data)
+    if by_patient := how.split.split == "patient":
+        require_patients(cohort)
+    check_sensitivity(sensitivity, len(cohort.classes))
+    (method,) = methods_for([loaded], cohort.images, how.compute.hardware)
+    dataset = replace(extract_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
+    model = train_model(method, dataset, how.split.seed, sensitivity)
+    return save_model(model, path) if path else model
