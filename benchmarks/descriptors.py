@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from histofuse.descriptors import DESCRIPTORS, describe
 
-ROUNDS = 3
+ROUNDS = 5
 ROUND_SECONDS = 0.05
 PATIENCE_SECONDS = 1.0  # a measurement that has taken this long is not repeated
 
@@ -38,16 +38,17 @@ def call_for_a_round(job):
     return calls
 
 
-def seconds_a_call(job, threads=1):
-    """The best of a few rounds, in wall time over all the threads' calls."""
-    best, began = np.inf, time.perf_counter()
-    with ThreadPoolExecutor(threads) as pool:
+def seconds_a_call(contenders):
+    """For each (job, threads), the best wall time over all its threads' calls. They take turns, to share any noise."""
+    best, spent = [np.inf] * len(contenders), [0.0] * len(contenders)
+    with ThreadPoolExecutor(max(threads for _, threads in contenders)) as pool:
         for _ in range(ROUNDS):
-            start = time.perf_counter()
-            calls = sum(pool.map(call_for_a_round, [job] * threads))
-            best = min(best, (time.perf_counter() - start) / calls)
-            if time.perf_counter() - began > PATIENCE_SECONDS:
-                break
+            for index, (job, threads) in enumerate(contenders):
+                if spent[index] < PATIENCE_SECONDS:
+                    start = time.perf_counter()
+                    calls = sum(pool.map(call_for_a_round, [job] * threads))
+                    seconds = time.perf_counter() - start
+                    best[index], spent[index] = min(best[index], seconds / calls), spent[index] + seconds
     return best
 
 
@@ -57,10 +58,11 @@ def table_row(name, images):
     ours(images[0])  # compiles, or loads the compiled code
     times, ratios, gains = [], [], []
     for image in images:
-        alone = seconds_a_call(partial(ours, image))
+        contenders = [(partial(ours, image), 1), (partial(ours, image), 2)]
+        alone, paired, *theirs = seconds_a_call(contenders + ([(partial(peer.compute, image), 1)] if peer else []))
         times.append(f"{alone * 1000:.3g}")
-        gains.append(f"{alone / seconds_a_call(partial(ours, image), threads=2):.1f}")
-        ratios.append(f"{seconds_a_call(partial(peer.compute, image)) / alone:.1f}" if peer else "–")
+        gains.append(f"{alone / paired:.1f}")
+        ratios.append(f"{theirs[0] / alone:.1f}" if peer else "–")
     against = [peer.library, f"{peer.target or 'calls it'}"] if peer else ["none", "–"]
     return [f"`{name}`", " / ".join(times), *against, " / ".join(ratios), " / ".join(gains)]
 
