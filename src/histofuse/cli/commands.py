@@ -131,7 +131,7 @@ def compare(
 
 
 @app.command()
-@taking(only(DATA, "columns", "patient_pattern", "positive"), only(SPLIT, "repeats", "seed"), COMPUTE)
+@taking(only(DATA, "columns", "patient_pattern", "positive"), only(SPLIT, "split", "folds", "repeats", "seed"), COMPUTE)
 def reproduce(
     paper: Annotated[
         str, Argument(metavar="PAPER", help="densenet-glcm, three-channel, hybrid-ann, multi-cnn or simple-cnn.")

@@ -58,13 +58,17 @@ class CutNetwork(nn.Module):
         return self.maps(pixels, [LOGITS])[0].flatten(1)
 
     def maps(self, pixels: Tensor, layers: Sequence[str]) -> list[Tensor]:
+        return [self.as_map(*pair) for pair in zip(layers, self.outputs_of(pixels, layers), strict=True)]
+
+    def outputs_of(self, pixels: Tensor, layers: Sequence[str], copied: bool = True) -> list[Tensor]:
+        """Each layer's tensor as it comes. A copy is safe from a later module that works in place."""
         sources = [self._source(POOL if layer == LOGITS else layer) for layer in layers]
         found: dict[str, Tensor] = {}
 
         def keep(source: str, value: Any) -> None:
             if source in sources:
-                # A copy, because the next module may work in place.
-                found[source] = (value if isinstance(value, Tensor) else value[0]).clone()
+                tensor = value if isinstance(value, Tensor) else value[0]
+                found[source] = tensor.clone() if copied else tensor
                 if found.keys() == set(sources):
                     raise _Reached
 
@@ -76,7 +80,7 @@ class CutNetwork(nn.Module):
                 keep(source, value)
         if absent := [layer for layer, source in zip(layers, sources, strict=True) if source not in found]:
             raise RecipeError(f"{self.architecture.name} never runs a layer '{absent[0]}'. Choose another.")
-        return [self._as_map(layer, found[source]) for layer, source in zip(layers, sources, strict=True)]
+        return [found[source] for source in sources]
 
     def _stages(self, images: Tensor) -> Any:
         backbone: Any = self.backbone
@@ -96,7 +100,7 @@ class CutNetwork(nn.Module):
             case "histofuse":
                 yield POOL, backbone(images)
 
-    def _as_map(self, layer: str, value: Tensor) -> Tensor:
+    def as_map(self, layer: str, value: Tensor) -> Tensor:
         if layer in (POOL, LOGITS) and value.ndim > 2:
             value = value[:, 0] if value.ndim == 3 else value.mean((2, 3))
         if layer == LOGITS:

@@ -37,7 +37,11 @@ class Encoder:
         """The vectors, from the maps of every layer of the network."""
         layers = self.runner.network.layers
         parts = [POOLINGS[name](maps[layers.index(layer)]) for layer in self.layers for name in self.poolings]
-        return np.hstack([part if isinstance(part, np.ndarray) else part.cpu().numpy() for part in parts])
+        return np.hstack([on_host(part) for part in parts])
+
+
+def on_host(values: Any) -> Matrix:
+    return values if isinstance(values, np.ndarray) else values.cpu().numpy()
 
 
 def network_input(images: Sequence[Image], size: int) -> Matrix:

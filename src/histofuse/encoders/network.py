@@ -18,6 +18,8 @@ POOL = "pool"  # the embedding that its authors classify from
 OUTPUT = "output"  # what the pretrained network returns
 LOGITS = "logits"  # a head trained here
 
+OWN_NETWORKS = ("multi-cnn", "simple-cnn")  # defined in small_cnns, with no pretrained weights
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
@@ -55,6 +57,9 @@ class Network:
         # ONNX reaches other files only through an entry of this name.
         if b"location" in self.graph:
             raise ValueError("its network refers to another file")
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
 
     @cached_property
     def digest(self) -> str:

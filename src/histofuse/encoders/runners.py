@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from histofuse.arrays import Matrix
@@ -23,7 +23,7 @@ class Runner:
         self._loading = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runner, (self.network, self.hardware)
+        return _received, (self.network, self.hardware)
 
     @property
     def batch(self) -> int:
@@ -49,3 +49,9 @@ class Runner:
         from histofuse.encoders.onnx_runner import onnx_run
 
         return onnx_run(self.network)
+
+
+@lru_cache(maxsize=4)
+def _received(network: Network, hardware: Hardware) -> Runner:
+    """A cluster's worker keeps the networks that it was last sent, so that a second slide does not load them again."""
+    return Runner(network, hardware)

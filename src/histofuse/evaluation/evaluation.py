@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from histofuse.arrays import Matrix, Vector
+from histofuse.arrays import Vector
 from histofuse.evaluation import sentences, tables
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
 from histofuse.evaluation.tables import Json
@@ -44,7 +44,7 @@ class Evaluation:
     metrics: Json = field(repr=False)
     columns: dict[str, Vector] = field(repr=False)
     curves: dict[str, dict[str, Curve]] = field(repr=False)  # by chart, then by line
-    errors: Matrix = field(repr=False)  # target minus probability
+    errors: Vector = field(repr=False)  # the error histogram
     mistakes: list[Mistake] = field(repr=False)
 
     @cached_property
@@ -91,7 +91,7 @@ def evaluate_method(
         outcomes.truth, outcomes.patients, "classes" if getattr(recipe.learner, "balance", False) else recipe.equal
     )
     lines = _curves(outcomes, colour_outcomes, weights, recipe.name, cohort.classes)
-    errors = np.eye(outcomes.classes)[outcomes.truth] - outcomes.probabilities
+    errors = curves.error_histogram(outcomes)
     return Evaluation(metrics, tables.predictions(tested), lines, errors, _mistakes(tested, outcomes))
 
 

@@ -67,9 +67,11 @@ class Experiment:
 
     def warnings(self) -> list[str]:
         """What must stand beside any score from it."""
+        synthetic = "The images are SYNTHETIC. This shows that the software runs, and nothing about real tissue."
+        return [synthetic] * self.dataset.cohort.synthetic + self.leaks()
+
+    def leaks(self) -> list[str]:
         cohort, lines = self.dataset.cohort, []
-        if cohort.synthetic:
-            lines.append("The images are SYNTHETIC. This shows that the software runs, and nothing about real tissue.")
         patients = max(fold.shared_patients for fold in self.folds)
         images = max(fold.shared_images for fold in self.folds)
         if self.protocol.ignores_patients:

@@ -48,7 +48,7 @@ def feature_maps(dataset: Dataset, methods: Sequence[Method]) -> list[FeatureMap
             fusions[f"{method.recipe.name}: fusion"] = keys
     if not fusions and len(blocks) > 1:
         fusions["Fusion of all the blocks"] = list(blocks)
-    fused = [
+    fused: list[tuple[str, list[str], Matrix]] = [
         (title, [], np.hstack([blocks[key][2] / np.sqrt(blocks[key][2].shape[1]) for key in keys]))
         for title, keys in fusions.items()
     ]

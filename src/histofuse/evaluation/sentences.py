@@ -28,7 +28,8 @@ def headline(experiment: Experiment, name: str, scored: Resampled, images: int) 
 def against_colour(difference: Estimate) -> str:
     if difference.value is None or difference.low is None or difference.high is None:
         return "There are too few patients to tell whether it is ahead of mean colour alone."
-    gap = f"{100 * difference.value:+.1f} points, 95% interval {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"
+    value, low, high = (f"{100 * share:+.1f}" for share in (difference.value, difference.low, difference.high))
+    gap = f"{value} points, 95% interval {low} to {high}"
     if difference.low > 0:
         return f"It is ahead of mean colour alone ({gap})."
     if difference.high < 0:
@@ -46,4 +47,4 @@ def nested(estimate: dict[str, float | None] | None) -> str:
     if not estimate or estimate["value"] is None:
         return "There are too few patients for a nested estimate."
     interval = "" if estimate["low"] is None else f" (95% interval {estimate['low']:.0%} to {estimate['high']:.0%})"
-    return f"Choosing the recipe inside each training fold, which is the fair estimate, gives {estimate['value']:.0%}{interval}."
+    return f"The fair estimate, choosing the recipe in each training fold, is {estimate['value']:.0%}{interval}."

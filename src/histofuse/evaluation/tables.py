@@ -126,10 +126,11 @@ def by_status(status: Vector, outcomes: Outcomes) -> Json:
 
 
 def majority_outcomes(tested: OutOfFold, outcomes: Outcomes) -> Outcomes:
-    """Always answer the commonest class of the training images."""
-    commonest = [np.bincount(tested.dataset.targets[result.trial.train]).argmax() for result in tested.results]
+    """Always the commonest training class. It is one class for all folds, or it would fall below chance."""
+    trained = np.concatenate([result.trial.train for result in tested.results])
+    commonest = np.bincount(tested.dataset.targets[trained]).argmax()
     even = np.full_like(outcomes.probabilities, 1 / outcomes.classes)
-    return Outcomes(outcomes.truth, tested.of_each_row(commonest), even, outcomes.patients)
+    return Outcomes(outcomes.truth, np.full(len(outcomes), commonest), even, outcomes.patients)
 
 
 def by_model(tested: OutOfFold) -> list[Json]:

@@ -78,7 +78,9 @@ class Block:
 
     @property
     def dtype(self) -> type[np.generic]:
-        return {Pixels: np.uint8, Encoder: np.float32}.get(type(self.extractor), np.float64)
+        if isinstance(self.extractor, Pixels):
+            return np.uint8
+        return np.float32 if isinstance(self.extractor, Encoder) else np.float64
 
     @property
     def cached(self) -> bool:

@@ -53,7 +53,7 @@ class Slide:
         self.dimensions: tuple[int, int] = lowlevel.get_level_dimensions(handle, 0)
         self._levels = [_level(handle, index) for index in range(lowlevel.get_level_count(handle))]
         self._profile = lowlevel.read_icc_profile(handle)
-        self._quickhash = _property(handle, "quickhash-1")
+        self.quickhash = _property(handle, "quickhash-1")
         x, y = (int(_property(handle, f"bounds-{name}") or 0) for name in ("x", "y"))
         width = int(_property(handle, "bounds-width") or self.dimensions[0] - x)
         height = int(_property(handle, "bounds-height") or self.dimensions[1] - y)
@@ -65,7 +65,7 @@ class Slide:
         """A digest of the file's size, OpenSlide's own hash and 16 MB spread evenly over the file."""
         with open(self.path, "rb") as file:
             size = file.seek(0, os.SEEK_END)
-            digest = xxh3_128(f"{size} {self._quickhash}".encode())
+            digest = xxh3_128(f"{size} {self.quickhash}".encode())
             blocks = min(IDENTITY_BLOCKS, size // IDENTITY_BLOCK_BYTES + 1)
             for start in np.linspace(0, max(0, size - IDENTITY_BLOCK_BYTES), blocks, dtype=np.int64):
                 file.seek(start)

@@ -35,24 +35,20 @@ class Tiling:
 def tissue_tiles(slide: Slide, shape: tuple[int, int], mpp: float) -> Tiling:
     """Tiles that read as `shape` (rows, columns) at `mpp` microns a pixel, and lie wholly in the scan region."""
     check_mpp(mpp, "the tiles")
-    if slide.mpp is None:
-        raise SlideError(
-            f"{slide.path} states no scale, or one that no scanner has. Give its microns a pixel with --mpp: "
-            "a 40× scan is about 0.25, and a 20× scan about 0.5."
-        )
+    slide_mpp = require_scale(slide)
     x, y, width, height = slide.bounds
     shape = (int(shape[0]), int(shape[1]))
-    down, across = (_step(pixels, mpp / slide.mpp) for pixels in shape)
+    down, across = (_step(pixels, mpp / slide_mpp) for pixels in shape)
     if min(across, down) < 1 or (width / across) * (height / down) > MAX_GRID_TILES:
         raise SlideError(
             f"tiles of {shape[1]} × {shape[0]} at {mpp:g} microns a pixel are too small for {slide.path} at "
-            f"{slide.mpp:g}: the limit is {MAX_GRID_TILES:,} tiles, of a pixel or more. Check --mpp and --model-mpp."
+            f"{slide_mpp:g}: the limit is {MAX_GRID_TILES:,} tiles, of a pixel or more. Check --mpp and --model-mpp."
         )
     x_edges, y_edges = _edges(width, across), _edges(height, down)
 
-    reduction = min(MASK_MPP / slide.mpp, min(across, down) / MASK_PIXELS_A_TILE)
+    reduction = min(MASK_MPP / slide_mpp, min(across, down) / MASK_PIXELS_A_TILE)
     overview, damaged = slide.overview(min(MASK_MOST_SIDE, max(1, round(max(width, height) / reduction))))
-    mask = tissue_mask(overview, slide.mpp * width / overview.shape[1])
+    mask = tissue_mask(overview, slide_mpp * width / overview.shape[1])
     # Where the overview is damaged the tiles are kept, to be read or reported one by one.
     shares = _shares(mask | damaged, y_edges / height, x_edges / width)
     rows, columns = np.nonzero(shares >= LEAST_TISSUE_SHARE)
@@ -62,8 +58,17 @@ def tissue_tiles(slide: Slide, shape: tuple[int, int], mpp: float) -> Tiling:
         Region(lefts[column], tops[row], widths[column], heights[row], shape)
         for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
     ]
-    area = np.count_nonzero(mask) / mask.size * width * height * (slide.mpp / 1000) ** 2
+    area = np.count_nonzero(mask) / mask.size * width * height * (slide_mpp / 1000) ** 2
     return Tiling(regions, rows, columns, x + x_edges, y + y_edges, float(area))
+
+
+def require_scale(slide: Slide) -> float:
+    if slide.mpp is None:
+        raise SlideError(
+            f"{slide.path} states no scale, or one that no scanner has. Give its microns a pixel with --mpp: "
+            "a 40× scan is about 0.25, and a 20× scan about 0.5."
+        )
+    return slide.mpp
 
 
 def _step(pixels: int, scale: float) -> float:

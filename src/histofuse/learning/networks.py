@@ -1,6 +1,7 @@
 """Learners that are neural networks: a perceptron on features, and a CNN on pixels."""
 
 import math
+import time
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -14,12 +15,14 @@ from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.encoders.backbones import build_backbone
 from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.export import export
-from histofuse.encoders.network import LOGITS, Architecture
+from histofuse.encoders.network import LAST, LOGITS, POOL, Architecture
 from histofuse.encoders.pretrained import load_pretrained
 from histofuse.errors import RecipeError
 from histofuse.learning.base import InnerFolds, Learner
 from histofuse.learning.scorers import LayeredScorer, NetworkScorer, Scorer
 from histofuse.learning.training import Examples, Forward, Schedule, logits_for, seeded, train
+
+_OWN_LAYERS = {LAST: "maps"}
 
 
 class _Trained(Learner):
@@ -71,7 +74,7 @@ class Perceptron(_Trained):
 class PixelNetwork(_Trained):
     """Each row is a flattened square RGB image. `network` is multi-cnn, simple-cnn or a pretrained encoder.
 
-    `rotation` is the most that a training image is turned, in degrees. Other `layers` than the logits make
+    `rotation` is the most that a training image is turned, in degrees. Other `layers` make
     `scorer_.network` a fine-tuned encoder.
     """
 
@@ -87,7 +90,7 @@ class PixelNetwork(_Trained):
         rate: float = 0.001,
         rotation: float = 0.0,
         balance: bool = False,
-        layers: tuple[str, ...] = (LOGITS,),
+        layers: tuple[str, ...] = (LOGITS, POOL),
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
@@ -105,7 +108,7 @@ class PixelNetwork(_Trained):
         if 3 * size * size != self.n_features_in_:
             raise ValueError("each row must be a flattened square RGB image")
         with seeded(self.seed):
-            module = self._untrained(size).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module = self._untrained(size, len(self.classes_)).to(memory_format=torch.channels_last)
 
         def forward(rows: Tensor) -> Tensor:
             pixels = rows.view(-1, size, size, 3)
@@ -120,13 +123,23 @@ class PixelNetwork(_Trained):
         self._train(module, forward, examples, schedule, self.device)
         return NetworkScorer(export(module))
 
-    def _untrained(self, size: int) -> CutNetwork:
-        outputs = len(self.classes_)
+    def seconds_an_image(self, width: int) -> float:
+        """How long one image takes in training, measured on blanks."""
+        module = self._untrained(math.isqrt(width // 3), 2).to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        for _ in range(2):  # the first step also prepares the kernels
+            started = time.perf_counter()
+            module.logits(module.blank(self.batch).to(self.device)).sum().backward()
+            module.head.weight.grad.cpu()  # waits for a GPU
+        return (time.perf_counter() - started) / self.batch
+
+    def _untrained(self, size: int, outputs: int) -> CutNetwork:
         if self.network == "multi-cnn":
-            architecture = Architecture("histofuse", self.network, size, {"branches": self.branches})
-            outputs = self._columns if self.branches == 1 else outputs
+            architecture = Architecture(
+                "histofuse", self.network, size, {"branches": self.branches}, aliases=_OWN_LAYERS
+            )
+            outputs = 1 if (self.branches, outputs) == (1, 2) else outputs
         elif self.network == "simple-cnn":
-            architecture = Architecture("histofuse", self.network, size)
+            architecture = Architecture("histofuse", self.network, size, aliases=_OWN_LAYERS)
         else:
             architecture, backbone = load_pretrained(self.network, size, self.architecture)
         try:

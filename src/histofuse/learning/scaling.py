@@ -16,6 +16,7 @@ class Scaling:
 
     offset: Vector
     factor: Vector
+    mean: Vector  # of the training rows, unscaled
     components: Matrix | None = None
 
     @property
@@ -36,17 +37,18 @@ def rows_to_fit(count: int, width: int) -> slice:
 def fit_scaling(rows: Matrix, scale: str, pca: int | None = None, weight: float | None = None) -> Scaling:
     """`scale` is range (to [0, 1]), standard or none. With a `weight`, the block's total variance is that."""
     offset, spread = np.zeros(rows.shape[1], rows.dtype), np.ones(rows.shape[1], rows.dtype)
+    mean = rows.mean(axis=0, dtype=float).astype(rows.dtype)
     if scale == "range":
         offset = rows.min(axis=0)
         spread = rows.max(axis=0) - offset
     elif scale == "standard":
-        offset = rows.mean(axis=0, dtype=float).astype(rows.dtype)
+        offset = mean
         spread = np.sqrt(np.square(rows - offset).mean(axis=0))
     # A value that is constant but for rounding would otherwise be magnified without limit.
     varies = spread > 100 * np.finfo(rows.dtype).eps * np.abs(offset) + np.finfo(np.float32).tiny
-    scaling = Scaling(offset, np.divide(1, spread, out=np.zeros_like(spread), where=varies))
+    scaling = Scaling(offset, np.divide(1, spread, out=np.zeros_like(spread), where=varies), mean)
     if pca:
-        scaling = replace(scaling, offset=rows.mean(axis=0))
+        scaling = replace(scaling, offset=mean)
         scaling = replace(scaling, components=_principal_axes(scaling(rows), pca))
     if weight is not None:
         variance = float(scaling(rows).var(axis=0).sum()) or 1.0

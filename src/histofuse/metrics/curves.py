@@ -44,6 +44,11 @@ def reliability_curve(outcomes: Outcomes, weights: Vector, bins: int = 8) -> Cur
     )
 
 
+def error_histogram(outcomes: Outcomes) -> Vector:
+    """Counts of target minus probability, over every class, in 20 bins from -1 to 1."""
+    return np.histogram(np.eye(outcomes.classes)[outcomes.truth] - outcomes.probabilities, 20, (-1, 1))[0]
+
+
 def _sweep(score: Vector, wanted: Mask) -> tuple[Vector, Vector]:
     """As the threshold falls through the distinct scores: how many wanted rows are above it, and how many rows."""
     order = np.argsort(-score, kind="stable")

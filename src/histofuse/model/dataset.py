@@ -1,6 +1,6 @@
 """A cohort with its features: extracted once, for every fold and recipe."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,9 @@ from histofuse.extraction.blocks import PROFILE, Block
 from histofuse.extraction.loop import extract, unreadable_error
 from histofuse.extraction.options import Compute
 from histofuse.extraction.profile import fingerprints
+from histofuse.images.ref import View
 from histofuse.learning.rows import Rows
+from histofuse.learning.scorers import ROWS_AT_A_TIME
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,18 @@ class Dataset:
             "conflicts": self.conflicts,
         }
 
+    def without_conflicts(self) -> "Dataset":
+        kept, conflicts = without_conflicts(self.cohort, self.fingerprints)
+        if not len(kept):
+            raise DataError(f"every image in {self.cohort.name} is also there with another label. Check the labels.")
+        return replace(self.take(kept), conflicts=conflicts) if conflicts else self
+
+    def pieces(self, blocks: Sequence[Block], rows: Indices, view: View | None = None) -> Iterator[dict[str, Matrix]]:
+        """A few rows at a time, as seen in `view`, under the keys of `blocks`."""
+        matrices = self.rows_of([block.seen_as(view) for block in blocks], rows)
+        for start in range(0, len(rows), ROWS_AT_A_TIME):
+            yield {block.key: own[start : start + ROWS_AT_A_TIME] for block, own in zip(blocks, matrices, strict=True)}
+
     def take(self, rows: Indices) -> "Dataset":
         extracted = {key: matrix.take(rows) for key, matrix in self.extracted.items()}
         return replace(self, cohort=self.cohort.take(rows), extracted=extracted)
@@ -107,12 +121,7 @@ def extract_dataset(cohort: Cohort, blocks: Iterable[Block], compute: Compute, k
     dataset = Dataset(cohort, compute, extracted, unreadable, [], found.from_cache)
     if found.failures:
         dataset = dataset.take(np.delete(everything, list(found.failures)))
-    kept, conflicts = without_conflicts(dataset.cohort, dataset.fingerprints)
-    if keep_conflicts or not conflicts:
-        return replace(dataset, conflicts=conflicts)
-    if not len(kept):
-        raise DataError(f"every image in {cohort.name} is also there with another label. Check the labels.")
-    return replace(dataset.take(kept), conflicts=conflicts)
+    return dataset if keep_conflicts else dataset.without_conflicts()
 
 
 def _listed(cohort: Cohort, failures: Mapping[int, str]) -> list[dict[str, str]]:

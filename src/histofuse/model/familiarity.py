@@ -38,34 +38,29 @@ class Familiarity:
     least_sharpness: float
     colour: Neighbourhood
     texture: Neighbourhood
-    content: Neighbourhood | None
+    content: Neighbourhood
 
-    def reasons(self, profiles: Matrix, scaled: Matrix | None) -> list[str]:
+    def reasons(self, profiles: Matrix, vectors: Matrix) -> list[str]:
         """For each image, the first way in which it is unfamiliar, or an empty string."""
         side = profiles[:, profile.SHAPE].max(axis=1)
         least, greatest = self.sides
         sizes = f"{least:.0f}" if least == greatest else f"{least:.0f} to {greatest:.0f}"
+        other_size = (side * _SIZE_RATIO <= least) | (side >= greatest * _SIZE_RATIO)
+        other_colour = self.colour.excess(_colour(profiles)) > 1
+        other_grain = self.texture.excess(_texture(profiles)) > 1
         checks: dict[str, Mask] = {
             "it is blank": profile.is_blank(profiles),
             "it is grey, and the training images are in colour": profile.is_grey(profiles) & (not self.grey),
-            f"its scale may differ: the training images are {sizes} pixels long": (side * _SIZE_RATIO <= least)
-            | (side >= greatest * _SIZE_RATIO),
-            "its colours are unlike the training images': another stain, or not tissue": self.colour.excess(
-                _colour(profiles)
-            )
-            > 1,
+            "its colours are unlike the training images': another stain, or not tissue": other_colour,
+            f"its scale may differ: the training images are {sizes} pixels long": other_size,
             "it is more blurred than the training images": profile.sharpness(profiles) < self.least_sharpness,
-            "its grain is unlike the training images': noise, or another scale": self.texture.excess(_texture(profiles))
-            > 1,
+            "its grain is unlike the training images': noise, or another scale": other_grain,
+            "its structures are unlike the training images': other tissue, or none": self.content.excess(vectors) > 1,
         }
-        if self.content and scaled is not None:
-            checks["its structures are unlike the training images': another tissue or scale, or not tissue"] = (
-                self.content.excess(scaled) > 1
-            )
         return list(np.select(list(checks.values()), list(checks), "").tolist())
 
 
-def fit_familiarity(profiles: Matrix, scaled: Matrix | None, groups: Indices) -> Familiarity:
+def fit_familiarity(profiles: Matrix, vectors: Matrix, groups: Indices) -> Familiarity:
     """From at most MOST_REFERENCES training images."""
     side, sharpness = profiles[:, profile.SHAPE].max(axis=1), profile.sharpness(profiles)
     return Familiarity(
@@ -74,7 +69,7 @@ def fit_familiarity(profiles: Matrix, scaled: Matrix | None, groups: Indices) ->
         float(np.quantile(sharpness, 1 - _USUAL_SHARE) - _BLUR_MARGIN),
         _neighbourhood(_colour(profiles), groups, margin=1.3),
         _neighbourhood(_texture(profiles), groups, margin=2.0),
-        None if scaled is None else _neighbourhood(scaled, groups, margin=1.05),
+        _neighbourhood(vectors, groups, margin=1.05),
     )
 
 

@@ -1,6 +1,6 @@
 """A method with all that was learned for it, and how that answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.encoders.devices import Hardware
+from histofuse.encoders.encoder import Encoder
+from histofuse.encoders.network import POOL
 from histofuse.extraction.blocks import PROFILE, Block
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, Answers
 from histofuse.model.classifier import Classifier
@@ -61,7 +63,15 @@ class Fitted:
     @cached_property
     def blocks(self) -> list[Block]:
         """All that `answer` needs."""
-        return list({b.key: b for b in [PROFILE, *(b for stage in self.stage_blocks for b in stage.values())]}.values())
+        blocks = [PROFILE, *self._embedding, *(block for stage in self.stage_blocks for block in stage.values())]
+        return list({block.key: block for block in blocks}.values())
+
+    @cached_property
+    def _embedding(self) -> list[Block]:
+        return embedding_blocks(self.head.first, self.stage_blocks[0])
+
+    def embedded(self, matrices: Mapping[str, Matrix]) -> Matrix:
+        return embedded(self.head.first, [matrices[block.key] for block in self._embedding])
 
     def on(self, hardware: Hardware) -> "Fitted":
         if hardware == self.method.hardware:
@@ -83,8 +93,7 @@ class Fitted:
             probabilities = np.einsum("nd,dnk->nk", probabilities, within)
         predicted = head.decide(probabilities)
         confidence = head.confidence(probabilities, predicted)
-        scaled = head.first.scaled(features[0]) if head.familiarity.content else None
-        reason = np.array(head.familiarity.reasons(profiles, scaled), dtype=object)
+        reason = np.array(head.familiarity.reasons(profiles, self.embedded(matrices)), dtype=object)
         status = np.full(count, OK, dtype=object)
         status[reason != ""] = UNFAMILIAR
         doubtful = (reason == "") & (confidence < head.trust.least_confidence)
@@ -97,3 +106,19 @@ def blocks_of(method: Method, classifier: Classifier) -> dict[str, Block]:
         return {}
     trained = runners_of(classifier.networks, method.hardware)
     return {name: method.block(name, trained.get(name)) for name in method.recipe.features}
+
+
+def embedding_blocks(classifier: Classifier, blocks: Mapping[str, Block]) -> list[Block]:
+    """What an image looks like to a classifier: its features or, for a network, its last hidden layer."""
+    if classifier.scorer:
+        return list(blocks.values())
+    (block,) = blocks.values()
+    assert isinstance(block.extractor, Encoder)
+    return [replace(block, extractor=replace(block.extractor, layers=(POOL,)))]
+
+
+def embedded(classifier: Classifier, matrices: Sequence[Matrix]) -> Matrix:
+    """From a matrix for each of `embedding_blocks`."""
+    return (
+        classifier.scaled(dict(zip(classifier.scalings, matrices, strict=True))) if classifier.scorer else matrices[0]
+    )

@@ -9,7 +9,7 @@ from histofuse.arrays import Indices
 from histofuse.errors import DataError, OptionError
 from histofuse.model.dataset import Dataset
 from histofuse.model.familiarity import MOST_REFERENCES, Familiarity, fit_familiarity
-from histofuse.model.fitted import Fitted, Head, blocks_of
+from histofuse.model.fitted import Fitted, Head, blocks_of, embedded, embedding_blocks
 from histofuse.model.method import Method
 from histofuse.model.stage_fitting import Stage, fit_stage
 from histofuse.model.trust import fit_trust
@@ -63,9 +63,6 @@ def check_sensitivity(sensitivity: float | None, classes: int) -> None:
 def _familiarity(method: Method, dataset: Dataset, rows: Indices, stage: Stage, seed: int) -> Familiarity:
     if len(rows) > MOST_REFERENCES:
         rows = np.sort(np.random.default_rng(seed).choice(rows, MOST_REFERENCES, replace=False))
-    scaled = None
-    if stage.classifier.scalings:
-        blocks = blocks_of(method, stage.classifier)
-        matrices = dataset.rows_of(list(blocks.values()), rows)
-        scaled = stage.classifier.scaled({name: matrix[:] for name, matrix in zip(blocks, matrices, strict=True)})
-    return fit_familiarity(dataset.profiles[rows], scaled, dataset.groups[rows])
+    matrices = dataset.rows_of(embedding_blocks(stage.classifier, blocks_of(method, stage.classifier)), rows)
+    vectors = embedded(stage.classifier, [matrix[:] for matrix in matrices])
+    return fit_familiarity(dataset.profiles[rows], vectors, dataset.groups[rows])

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from histofuse.encoders.catalogue import entry_of
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.encoder import Encoder
-from histofuse.encoders.network import LOGITS, Network
+from histofuse.encoders.network import LOGITS, OWN_NETWORKS, Network
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import UnreadableImageError
@@ -84,7 +85,7 @@ def methods_for(recipes: Sequence[Recipe], images: Sequence[ImageRef], hardware:
     def source_of(settings: EncoderBlock) -> tuple[str, int | None, str | None]:
         return settings.encoder, size_of(settings), settings.architecture
 
-    wanted = defaultdict(set)
+    wanted: dict[tuple[str, int | None, str | None], set[str]] = defaultdict(set)
     for settings in every:
         if not settings.finetune:
             wanted[source_of(settings)] |= set(layers_of(settings))
@@ -93,7 +94,7 @@ def methods_for(recipes: Sequence[Recipe], images: Sequence[ImageRef], hardware:
         for source, layers in wanted.items()
     }
     for recipe in recipes:
-        _require_weights(recipe)
+        require_weights(recipe, frozen=False)
     return [
         Method(
             recipe,
@@ -110,19 +111,21 @@ def runners_of(networks: dict[str, Network], hardware: Hardware) -> dict[str, Ru
     return {name: by_digest[network.digest] for name, network in networks.items()}
 
 
-def _require_weights(recipe: Recipe) -> None:
-    """Weights that a fold will train are fetched now, so that a failure comes before the long work."""
-    tuned = [
-        (s.encoder, s.architecture) for s in recipe.features.values() if isinstance(s, EncoderBlock) and s.finetune
-    ]
-    if isinstance(recipe.learner, Cnn):
-        from histofuse.encoders.small_cnns import SMALL_CNNS
+def require_weights(recipe: Recipe, frozen: bool = True) -> None:
+    """Load the weights that a fold will train, and with `frozen` the others, so that a failure comes early."""
+    blocks = [block for block in recipe.features.values() if isinstance(block, EncoderBlock)]
+    sources = [(block.encoder, block.architecture) for block in blocks if frozen or block.finetune]
+    if isinstance(recipe.learner, Cnn) and recipe.learner.network not in OWN_NETWORKS:
+        sources.append((recipe.learner.network, None))
+    for encoder, architecture in sources:
+        _load_once(encoder, architecture)
 
-        tuned += [] if recipe.learner.network in SMALL_CNNS else [(recipe.learner.network, None)]
-    for encoder, architecture in tuned:
-        from histofuse.encoders.pretrained import load_pretrained
 
-        load_pretrained(encoder, architecture=architecture)
+@cache
+def _load_once(encoder: str, architecture: str | None) -> None:
+    from histofuse.encoders.pretrained import load_pretrained
+
+    load_pretrained(encoder, architecture=architecture)
 
 
 def _usual_side(images: Sequence[ImageRef]) -> float:

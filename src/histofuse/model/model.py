@@ -1,6 +1,7 @@
 """A trained model: what it answers with, and what it says of itself."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +18,7 @@ _FEWEST_IMAGES_FOR_A_GPU = 100  # for fewer, the CPU is done before PyTorch has 
 class Card:
     """Facts about the training run. It names no patient and no file."""
 
+    target: str  # diagnosis or subtype
     classes: list[str]
     meanings: dict[str, str]
     prevalence: dict[str, float]  # that the probabilities assume
@@ -42,19 +44,20 @@ class Model:
     def __repr__(self) -> str:
         return " ".join(self.statements())
 
-    def answer(self, images: Sequence[ImageRef], compute: Compute) -> Iterator[Answers]:
-        """The answers in order, a chunk at a time."""
-        if compute.device == "auto" and len(images) < _FEWEST_IMAGES_FOR_A_GPU:
+    def for_work(self, compute: Compute, images: float = math.inf) -> "Model":
+        """The model on the hardware that suits so many images."""
+        if compute.device == "auto" and images < _FEWEST_IMAGES_FOR_A_GPU:
             compute = replace(compute, device="cpu")
-        fitted = self.fitted.on(compute.hardware)
-        with closing(stream(images, fitted.blocks, compute)) as chunks:
-            for chunk in chunks:
-                answers = fitted.answer(chunk.matrices)
-                answers.mark_unreadable(chunk.failures)
-                yield answers
+        return replace(self, fitted=self.fitted.on(compute.hardware))
 
     def answer_all(self, images: Sequence[ImageRef], compute: Compute) -> Answers:
-        return Answers.joined([Answers.empty(len(self.card.classes)), *self.answer(images, compute)])
+        """On the hardware of `for_work`. Only the answers are kept, not the features."""
+        parts = [Answers.empty(len(self.card.classes))]
+        with closing(stream(images, self.fitted.blocks, compute)) as chunks:
+            for chunk in chunks:
+                parts.append(self.fitted.answer(chunk.matrices))
+                parts[-1].mark_unreadable(chunk.failures)
+        return Answers.joined(parts)
 
     def statements(self) -> list[str]:
         """What a user must know to read the answers."""

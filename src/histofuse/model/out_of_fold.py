@@ -14,7 +14,6 @@ from histofuse.cohort.splits import Fold
 from histofuse.errors import OptionError, SplitError
 from histofuse.extraction.loop import one_thread_each
 from histofuse.images.ref import View
-from histofuse.learning.scorers import ROWS_AT_A_TIME
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.model.answers import Answers
 from histofuse.model.dataset import Dataset
@@ -136,15 +135,7 @@ def out_of_fold(
 
 
 def answer_rows(fitted: Fitted, dataset: Dataset, rows: Indices, view: View | None = None) -> Answers:
-    matrices = dataset.rows_of([block.seen_as(view) for block in fitted.blocks], rows)
-    pieces = (
-        {
-            block.key: matrix[start : start + ROWS_AT_A_TIME]
-            for block, matrix in zip(fitted.blocks, matrices, strict=True)
-        }
-        for start in range(0, len(rows), ROWS_AT_A_TIME)
-    )
-    return Answers.joined([fitted.answer(piece) for piece in pieces])
+    return Answers.joined([fitted.answer(piece) for piece in dataset.pieces(fitted.blocks, rows, view)])
 
 
 def _side_by_side(method: Method, trials: Sequence[Trial], threads: int) -> int:

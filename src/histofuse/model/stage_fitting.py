@@ -47,18 +47,18 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
 
     learner = _learner(method, seed)
     scalings: dict[str, Scaling] = {}
+    scorer: Any = None
     if isinstance(recipe.learner, Cnn):
         (name,) = recipe.features
         learner.fit(dataset.rows_of([method.block(name)], rows)[0], targets, weights, inner)  # type: ignore[arg-type]
         assert isinstance(learner.scorer_, NetworkScorer)
-        networks, scorer = {name: learner.scorer_.network}, None
+        networks = {name: learner.scorer_.network}
         if recipe.learner.balance:
             weights = weights / np.bincount(targets, weights)[targets]
     else:
         networks = _finetuned(method, dataset, rows, targets, inner, seed)
         scalings, examples = _scaled_examples(method, networks, dataset, rows, copies)
         scorer = learner.fit(examples, targets[origin], weights, inner_with_copies).scorer_
-        assert not isinstance(scorer, NetworkScorer)
 
     image_weights = np.bincount(origin, weights)
     scores = learner.held_out_scores_[: len(rows)]
@@ -104,7 +104,7 @@ def _copies(method: Method, dataset: Dataset, rows: Indices) -> Indices:
 
 def _learner(method: Method, seed: int) -> Learner:
     settings = method.recipe.learner
-    arguments = settings.model_dump(exclude={"kind"}) | {"seed": seed}
+    arguments: dict[str, Any] = settings.model_dump(exclude={"kind"}) | {"seed": seed}
     if isinstance(settings, Svm):
         return KernelSVM(**arguments)
     from histofuse.learning.networks import Perceptron, PixelNetwork

@@ -10,16 +10,17 @@ from histofuse.model.model import Card, Model
 from histofuse.model.versions import versions
 
 
-def train_model(method: Method, dataset: Dataset, seed: int, sensitivity: float | None) -> Model:
+def train_model(method: Method, dataset: Dataset, target: str, seed: int, sensitivity: float | None) -> Model:
     cohort = dataset.cohort
     fit = fit_method(method, dataset, np.arange(len(cohort)), seed, sensitivity)
     first_classes = sorted(cohort.table["diagnosis"].unique()) if fit.fitted.head.second else cohort.classes
     scales = cohort.table["mpp"]
     card = Card(
+        target=target,
         classes=list(cohort.classes),
         meanings=cohort.meanings,
         prevalence=dict(zip(first_classes, fit.prevalence, strict=True)),
-        images={name: int((dataset.targets == target).sum()) for target, name in enumerate(cohort.classes)},
+        images={name: int((dataset.targets == label).sum()) for label, name in enumerate(cohort.classes)},
         patients=cohort.table["patient"].nunique() if dataset.by_patient else None,
         synthetic=cohort.synthetic,
         image_shape=usual_shape(dataset.profiles),

@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.metrics.curves import Curve
@@ -36,7 +37,7 @@ _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "legend.frameon": False,
     "legend.fontsize": 8,
 }
@@ -100,9 +101,9 @@ def epochs(axes: Axes, histories: Sequence[Sequence[Mapping[str, Any]]], keys: M
 
 
 @_chart(3.9)
-def histogram(axes: Axes, values: Vector, across: str) -> None:
-    axes.stairs(*np.histogram(values, bins=20, range=(-1, 1)), fill=True)
-    axes.set(xlabel=across, ylabel="Outputs")
+def histogram(axes: Axes, counts: Vector) -> None:
+    axes.stairs(counts, np.linspace(-1, 1, len(counts) + 1), fill=True)
+    axes.set(xlabel="Target minus output, on test images", ylabel="Outputs")
 
 
 @_chart(7.8, left=3.2)
@@ -157,15 +158,16 @@ def boxes(axes: Axes, names: Sequence[str], values: Matrix, targets: Indices, cl
 @_chart(3.0, left=0.1)
 def scatter(axes: Axes, points: Matrix, groups: Indices, across: str, names: Sequence[str] = ()) -> None:
     """Without `names`, the groups are many, and share a colour wheel."""
+    x, y = points.T
     if names:
         present = np.unique(groups)
         colours = [_COLOURS[label % len(_COLOURS)] for label in present]
         handles = [
-            axes.scatter(*points[groups == g].T, s=9, color=c, linewidths=0)
+            axes.scatter(x[groups == g], y[groups == g], s=9, color=c, linewidths=0)
             for g, c in zip(present, colours, strict=True)
         ]
         _legend(axes, handles, [names[label] for label in present])
     else:
-        axes.scatter(*points.T, s=9, c=(groups * 0.618034) % 1, cmap="turbo", linewidths=0)
+        axes.scatter(x, y, s=9, c=(groups * 0.618034) % 1, cmap="turbo", linewidths=0)
     axes.set(xticks=[], yticks=[], xlabel=across)
     axes.spines[:].set_visible(False)

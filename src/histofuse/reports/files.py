@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -82,3 +83,16 @@ def _cells(column: Vector) -> Sequence[object]:
     if column.dtype.kind == "f":
         return ["" if value != value else f"{value:.8g}" for value in column.tolist()]
     return [as_text(cell) if isinstance(cell, str) else cell for cell in column.tolist()]
+
+
+def distinct_stems(paths: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """A name for each input's outputs. No two are equal, even where a file system ignores letter case."""
+    seen, stems = Counter(taken), []
+    for path in paths:
+        stem = base = re.sub(r'[<>:"|?*\\#\x00-\x1f]', "_", Path(path).name if "#" in path else Path(path).stem)[:100]
+        while seen[stem.casefold()]:
+            seen[base.casefold()] += 1
+            stem = f"{base}-{seen[base.casefold()]}"
+        seen[stem.casefold()] = 1
+        stems.append(stem)
+    return stems

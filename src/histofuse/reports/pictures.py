@@ -31,8 +31,10 @@ def thumbnail(ref: ImageRef, longest_side: int = 320) -> str:
 
 
 def overlay(values: Matrix, alpha: Matrix) -> str:
-    """A PNG that runs from blue at -1, through white, to red at 1."""
+    """A PNG that runs from blue at -1, through white, to red at 1. NaN is grey."""
     stops = np.array([[33, 102, 172], [103, 169, 207], [247, 247, 247], [239, 138, 98], [178, 24, 43]])
-    colours = [np.interp(np.nan_to_num(values), np.linspace(-1, 1, len(stops)), channel) for channel in stops.T]
+    colours = [
+        np.nan_to_num(np.interp(values, np.linspace(-1, 1, len(stops)), channel), nan=110) for channel in stops.T
+    ]
     rgba = np.stack([*colours, 255 * alpha], axis=2).round().astype(np.uint8)
     return data_address("image/png", bytes(imagecodecs.png_encode(rgba)))

@@ -24,6 +24,7 @@ def predict(
     if slides := [given for given in paths if Path(given).is_file() and is_slide(given)]:
         raise DataError(f"{slides[0]} is a whole slide. Use `histofuse slide MODEL SLIDE --out DIR`.")
     loaded, inputs = as_model(model), load_inputs(paths, how.data)
+    loaded = loaded.for_work(how.compute, len(inputs.images))
     predictions = Predictions(loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute))
     if path and patients_path:
         contents: dict[str, str | Columns] = {path.name: predictions.columns()}

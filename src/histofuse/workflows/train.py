@@ -41,5 +41,5 @@ def train(
     check_sensitivity(sensitivity, len(cohort.classes))
     (method,) = methods_for([loaded], cohort.images, how.compute.hardware)
     dataset = replace(extract_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
-    model = train_model(method, dataset, how.split.seed, sensitivity)
+    model = train_model(method, dataset, how.data.target, how.split.seed, sensitivity)
     return save_model(model, path) if path else model

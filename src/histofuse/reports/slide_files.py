@@ -1,0 +1,79 @@
+"""A slide's map as a page, and as GeoJSON for QuPath."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from histofuse.images.slide import open_slide
+from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, UNREADABLE
+from histofuse.reports import pictures
+from histofuse.reports.pages import render
+from histofuse.slidemap.mapping import SlideMap
+
+_OVERVIEW_SIDE = 4096
+_TILES_SHOWN = 12
+_CLASS_COLOURS = [
+    (33, 102, 172),
+    (178, 24, 43),
+    (0, 158, 115),
+    (230, 159, 0),
+    (123, 45, 142),
+    (86, 180, 233),
+    (213, 94, 0),
+    (204, 121, 167),
+]
+_STATUS_COLOURS = {UNCERTAIN: (240, 228, 66), UNFAMILIAR: (120, 120, 120), UNREADABLE: (0, 0, 0)}
+
+
+def geojson(mapped: SlideMap) -> str:
+    """A tile that was not judged is classified by its status. QuPath's origin is the corner of the scan region."""
+    answers, features = mapped.answers, []
+    names = [f"p_{name}" for name in mapped.classes]
+    boxes = (mapped.boxes - [*mapped.bounds[:2], 0, 0]).tolist()
+    rows = zip(boxes, answers.status, answers.predicted.tolist(), answers.probabilities.round(5).tolist(), strict=True)
+    for (x, y, width, height), status, label, probabilities in rows:
+        ring = [[x, y], [x + width, y], [x + width, y + height], [x, y + height], [x, y]]
+        name, colour = (
+            (mapped.classes[label], _CLASS_COLOURS[label % len(_CLASS_COLOURS)])
+            if status == OK
+            else (status, _STATUS_COLOURS[status])
+        )
+        properties = {
+            "objectType": "tile",
+            "classification": {"name": name, "color": colour},
+            "measurements": {} if status == UNREADABLE else dict(zip(names, probabilities, strict=True)),
+        }
+        feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}, "properties": properties}
+        features.append(json.dumps(feature, separators=(",", ":")))
+    return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
+
+
+def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
+    answers, (left, top, width, height) = mapped.answers, mapped.bounds
+    labels = [1] if len(mapped.classes) == 2 else range(len(mapped.classes))
+    familiar = (answers.status == OK) | (answers.status == UNCERTAIN)
+    layers = {}
+    for label in labels if len(answers) else ():
+        alpha = mapped.grid(np.where(answers.status == UNCERTAIN, 0.6, 1))
+        heat = mapped.grid(np.where(familiar, 2 * answers.probabilities[:, label] - 1, np.nan))
+        tiles = [
+            {
+                "image": mapped.tile(row),
+                "box": mapped.boxes[row].tolist(),
+                "probability": answers.probabilities[row, label],
+                "status": answers.status[row],
+            }
+            for row in mapped.most_suspicious(label, _TILES_SHOWN)
+        ]
+        layers[mapped.classes[label]] = {"overlay": pictures.overlay(heat, alpha), "tiles": tiles}
+    reasons, counts = np.unique(answers.reason[~familiar].astype(str), return_counts=True)
+    return render(
+        "slide",
+        slide=mapped,
+        overview=pictures.jpeg(open_slide(mapped.path).thumbnail(_OVERVIEW_SIDE), _OVERVIEW_SIDE),
+        covered=((mapped.edges[0][-1] - left) / width, (mapped.edges[1][-1] - top) / height),
+        layers=layers,
+        reasons=sorted(zip(counts.tolist(), reasons.tolist(), strict=True), reverse=True)[:8],
+        statements=statements,
+    )

@@ -1,0 +1,63 @@
+"""One recipe under one protocol, scored and kept in the cache, so that a killed reproduction goes on."""
+
+import json
+import time
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from histofuse import __version__
+from histofuse.evaluation import tables
+from histofuse.evaluation.comparison import milliseconds_per_image
+from histofuse.evaluation.experiment import Experiment
+from histofuse.metrics.curves import error_histogram, roc_curve
+from histofuse.metrics.intervals import Resampled
+from histofuse.model.method import Method
+from histofuse.model.out_of_fold import magnifications_of
+from histofuse.storage import cache_folder, read_sealed, write_sealed
+
+Json = dict[str, Any]
+
+ALL = "all"
+
+
+def run_once(experiment: Experiment, method: Method) -> Json:
+    saved = cache_folder("reproductions") / _key(experiment, method)
+    if content := read_sealed(saved):
+        return dict(json.loads(content))
+    result = json.dumps(_run(experiment, method))
+    write_sealed(saved, result.encode())
+    return dict(json.loads(result))
+
+
+def _key(experiment: Experiment, method: Method) -> str:
+    dataset = experiment.dataset
+    blocks = [block.key for block in method.training_blocks()]
+    identity = __version__, method.recipe.model_dump(exclude={"name"}), blocks, method.hardware, experiment.protocol
+    digest = xxhash.xxh3_128(repr(identity).encode() + dataset.fingerprints.tobytes())
+    digest.update(dataset.cohort.table.drop(columns="origin").to_csv().encode())
+    return digest.hexdigest()
+
+
+def _run(experiment: Experiment, method: Method) -> Json:
+    started = time.perf_counter()
+    tested = experiment.run(method)
+    seconds = time.perf_counter() - started
+    cohort, outcomes = experiment.dataset.cohort, tested.outcomes()
+    magnification = cohort.table["magnification"].to_numpy()[tested.rows]
+    repeat = tested.of_each_row([result.trial.fold.repeat for result in tested.results])
+    parts = {}
+    for part, own in {ALL: repeat > 0, **{name: magnification == name for name in magnifications_of(cohort)}}.items():
+        if own.any():
+            each = [float(outcomes.right[own & (repeat == number)].mean()) for number in np.unique(repeat[own])]
+            parts[part] = {**tables.scores_of(Resampled(outcomes.take(own))), "each_repeat": each}
+    lines = {"": 1} if outcomes.classes == 2 else {cohort.classes[label]: label for label in np.unique(outcomes.truth)}
+    return {
+        "parts": parts,
+        "roc": {line: [axis.round(3).tolist() for axis in roc_curve(outcomes, label)] for line, label in lines.items()},
+        "errors": error_histogram(outcomes).tolist(),
+        "models": tables.by_model(tested),
+        "seconds_per_image": milliseconds_per_image(experiment, tested.last) / 1000,
+        "seconds_per_model": seconds / len(tested.results),
+    }

@@ -1,0 +1,99 @@
+"""One slide's tiles, answered."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.extraction.options import Compute
+from histofuse.images.ref import ImageRef, Region
+from histofuse.images.slide import open_slide
+from histofuse.images.tiling import tissue_tiles
+from histofuse.model.answers import OK, UNCERTAIN, UNREADABLE, Answers
+from histofuse.model.model import Model
+
+
+@dataclass(frozen=True, repr=False)
+class SlideMap:
+    """`boxes` has each tile's x, y, width and height at full resolution, and `cells` its row and column in the grid."""
+
+    name: str
+    path: Path
+    mpp: float
+    tile_mpp: float
+    tile_shape: tuple[int, int]
+    bounds: tuple[int, int, int, int]
+    tissue_mm2: float
+    boxes: Indices
+    cells: tuple[Indices, Indices]
+    edges: tuple[Indices, Indices]  # of the grid's columns and rows
+    classes: list[str]
+    answers: Answers
+
+    def columns(self) -> dict[str, Vector]:
+        """As in <name>.tiles.csv."""
+        place = dict(zip(("x", "y", "width", "height"), self.boxes.T, strict=True))
+        return place | {"path": np.full(len(self.boxes), str(self.path), object)} | self.answers.columns(self.classes)
+
+    def summary(self) -> dict[str, Any]:
+        """The shares are of all the tissue tiles, and sum to 1. A class's share counts only `ok` tiles."""
+        judged, tiles = self.answers.status == OK, len(self.answers)
+        called = np.bincount(self.answers.predicted[judged], minlength=len(self.classes))
+        shares = {f"share_{name}": count for name, count in zip(self.classes, called, strict=True)}
+        shares["share_not_judged"] = tiles - judged.sum()
+        return {
+            "slide": self.name,
+            "path": str(self.path),
+            "mpp": self.mpp,
+            "tile_mpp": self.tile_mpp,
+            "tissue_mm2": self.tissue_mm2,
+            "tiles": tiles,
+            **{name: float(count / tiles) if tiles else np.nan for name, count in shares.items()},
+            "unreadable_tiles": int((self.answers.status == UNREADABLE).sum()),
+        }
+
+    def sentence(self) -> str:
+        if not len(self.answers):
+            return "Its tissue does not fill a tile." if self.tissue_mm2 else "No tissue was found."
+        summary = self.summary()
+        called = ", ".join(f"{summary[f'share_{name}']:.0%} {name}" for name in reversed(self.classes))
+        tissue = f"{self.tissue_mm2:.3g} mm² of tissue in {summary['tiles']:,} tiles"
+        return f"{tissue}: {called}, and {summary['share_not_judged']:.0%} not judged."
+
+    def tile(self, row: int) -> ImageRef:
+        x, y, width, height = self.boxes[row].tolist()
+        return ImageRef(str(self.path), region=Region(x, y, width, height, self.tile_shape))
+
+    def grid(self, values: Vector) -> Matrix:
+        """A value for each tile, in its place. Zero where there is no tissue."""
+        grid = np.zeros((len(self.edges[1]) - 1, len(self.edges[0]) - 1))
+        grid[self.cells] = values
+        return grid
+
+    def most_suspicious(self, label: int, count: int) -> Indices:
+        """The likeliest tiles of a class, among those that are like the training images."""
+        familiar = np.flatnonzero((self.answers.status == OK) | (self.answers.status == UNCERTAIN))
+        return familiar[np.argsort(-self.answers.probabilities[familiar, label], kind="stable")[:count]]
+
+
+def map_slide(model: Model, path: Path, name: str, mpp: float | None, tile_mpp: float, compute: Compute) -> SlideMap:
+    slide, shape = open_slide(path, mpp), model.card.image_shape
+    tiling, file = tissue_tiles(slide, shape, tile_mpp), str(path.absolute())
+    answers = model.answer_all([ImageRef(file, region=region) for region in tiling.regions], compute)
+    assert slide.mpp is not None
+    return SlideMap(
+        name,
+        path,
+        slide.mpp,
+        tile_mpp,
+        shape,
+        slide.bounds,
+        tiling.tissue_mm2,
+        np.array([region[:4] for region in tiling.regions], dtype=np.intp).reshape(-1, 4),
+        (tiling.rows, tiling.columns),
+        (tiling.x_edges, tiling.y_edges),
+        model.card.classes,
+        answers,
+    )

@@ -1,0 +1,58 @@
+"""Where a model found its evidence."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from histofuse.cohort.inputs import load_inputs
+from histofuse.errors import UnreadableImageError
+from histofuse.explanation.explanation import Explanation, explain_image
+from histofuse.explanation.neighbours import Reference
+from histofuse.extraction.loop import unreadable_error
+from histofuse.images.reading import read_image
+from histofuse.model.file import as_model
+from histofuse.model.model import Model
+from histofuse.progress import progress
+from histofuse.reports.explanation_page import explanation_page
+from histofuse.reports.files import check_folder, distinct_stems, write_files
+from histofuse.reports.pages import render
+from histofuse.workflows.options import COMPUTE, Location, as_list, sorted_options
+
+
+class Explained(NamedTuple):
+    explanations: list[Explanation]
+    unreadable: list[dict[str, str]]
+
+
+def explain(
+    model: Location | Model,
+    paths: Location | Sequence[Location],
+    *,
+    out: Location | None = None,
+    reference: Location | None = None,
+    **options: Any,
+) -> Explained:
+    """With `out`, write a page for each image and an index.html. `reference` is labelled data to compare with."""
+    how = sorted_options(options, ("columns", "mpp", "tile", *COMPUTE))
+    folder = out and check_folder(out, ["index.html"])
+    loaded, inputs = as_model(model), load_inputs(as_list(paths), how.data)
+    known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
+    loaded, pages, unreadable = loaded.for_work(how.compute, len(inputs.images)), {}, []
+    with progress("Explaining", len(inputs.images)) as advance:
+        for ref, name, stem in zip(
+            inputs.images, inputs.names, distinct_stems(inputs.names, taken=["index"]), strict=True
+        ):
+            advance(1)
+            try:
+                image = read_image(ref)
+            except UnreadableImageError as error:
+                unreadable.append({"path": name, "reason": str(error)})
+                continue
+            pages[f"{stem}.html"] = explanation = explain_image(loaded, name, ref, image, known)
+            if folder:
+                write_files(folder, {f"{stem}.html": explanation_page(explanation, image, loaded.statements())})
+    if not pages:
+        raise unreadable_error(unreadable, len(unreadable))
+    if folder:
+        index = render("explanations", pages=pages, unreadable=unreadable, statements=loaded.statements())
+        write_files(folder, {"index.html": index})
+    return Explained(list(pages.values()), unreadable + (known.dataset.unreadable if known else []))
