@@ -1,9 +1,11 @@
 """Where the cache lives, and how a file is written whole or not at all."""
 
+import logging
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import xxhash
@@ -40,17 +42,25 @@ def written_whole(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_sealed(path: Path, content: bytes) -> None:
-    """Write a file of the cache, with a checksum."""
-    with written_whole(path) as draft, draft.open("wb") as file:
-        file.write(xxhash.xxh3_128_digest(content))
-        file.write(content)
+def keep(part: str, name: str, content: bytes) -> None:
+    """Put a file in the cache, with a checksum. If that fails, only time is lost."""
+    try:
+        with written_whole(cache_folder(part) / name) as draft, draft.open("wb") as file:
+            file.write(xxhash.xxh3_128_digest(content))
+            file.write(content)
+    except OutputError as error:
+        warn_without_cache(getattr(error.__cause__, "strerror", None) or "it cannot be written")
 
 
-def read_sealed(path: Path) -> bytes | None:
-    """What `write_sealed` wrote, or None if the file is absent or damaged."""
-    with suppress(OSError), path.open("rb") as file:
+def kept(part: str, name: str) -> bytes | None:
+    """What `keep` was given, or None if the file is absent or damaged."""
+    with suppress(OSError, OutputError), (cache_folder(part) / name).open("rb") as file:
         checksum, content = file.read(16), file.read()
         if xxhash.xxh3_128_digest(content) == checksum:
             return content
     return None
+
+
+@cache
+def warn_without_cache(cause: str) -> None:
+    logging.getLogger("histofuse").warning("Going on without part of the cache: %s. %s", cause, CACHE_ADVICE)

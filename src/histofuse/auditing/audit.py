@@ -25,7 +25,7 @@ from histofuse.recipe import load_recipe
 
 Json = dict[str, Any]
 
-_BLUR_DEVIATIONS, _LEAST_BLUR = 3.5, 0.5  # below the median sharpness, at one magnification
+_BLUR_DEVIATIONS, _LEAST_BLUR = 3.5, 0.7  # below the median sharpness, at one magnification
 
 
 @dataclass(frozen=True)

@@ -62,5 +62,7 @@ def encode(encoders: Sequence[Encoder], images: Sequence[Image]) -> list[Matrix]
                 if turn < encoder.turns:
                     sums[position] += encoder.pooled(maps) / encoder.turns
         for kept, total in zip(rows, sums, strict=True):
+            if not np.isfinite(total).all():
+                raise runner.failure("it gives values that are not numbers")
             kept.append(total)
     return [np.vstack(kept) for kept in rows]

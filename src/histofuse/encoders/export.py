@@ -41,10 +41,11 @@ def export(cut: CutNetwork) -> Network:
 
     model = onnx.load_model_from_string(traced.getvalue())
     state = cut.state_dict()
+    # The tracer merges weights that happen to be equal. PyTorch needs each under its own name.
+    for node in [node for node in model.graph.node if node.op_type == "Identity" and node.output[0] in state]:
+        model.graph.node.remove(node)
     used = {name for node in model.graph.node for name in node.input}
-    weights = {
-        entry.name: state[entry.name].contiguous().numpy() for entry in model.graph.input[1:] if entry.name in used
-    }
+    weights = {name: tensor.contiguous().numpy() for name, tensor in state.items() if name in used}
     del model.graph.input[1:]
     for name, array in weights.items():
         kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from histofuse.arrays import Matrix
 from histofuse.encoders.network import Network
-from histofuse.errors import ModelFileError
 
 
 def onnx_run(network: Network) -> Callable[[Matrix], Sequence[Matrix]]:
@@ -16,15 +15,9 @@ def onnx_run(network: Network) -> Callable[[Matrix], Sequence[Matrix]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    try:
-        arrays = network.arrays()
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays.values()]
-        options.add_external_initializers(list(arrays), values)
-        session = onnxruntime.InferenceSession(network.graph, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # its exceptions share no base
-        raise ModelFileError(f"the network cannot be loaded: {error}\nCopy or train the model again.") from error
-
-    def run(pixels: Matrix, _kept_alive: object = (arrays, values)) -> Sequence[Matrix]:
-        return session.run(None, {"pixels": pixels})
-
-    return run
+    arrays = network.arrays()
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays.values()]
+    options.add_external_initializers(list(arrays), values)
+    session = onnxruntime.InferenceSession(network.graph, options, ["CPUExecutionProvider"], enable_fallback=0)
+    session.weights = arrays, values  # it may read them in place, so they must live as long as it does
+    return lambda pixels: session.run(None, {"pixels": pixels})

@@ -14,7 +14,7 @@ import xxhash
 from histofuse.arrays import Matrix
 from histofuse.encoders.devices import usable_cores
 from histofuse.encoders.network import Network
-from histofuse.storage import cache_folder, read_sealed, write_sealed
+from histofuse.storage import keep, kept
 
 
 @cache
@@ -67,15 +67,15 @@ def _compiled(network: Network, batch: int) -> Any:
         core.get_property("CPU", "FULL_DEVICE_NAME"),
         sys.modules["openvino"].__version__,
     )
-    saved = cache_folder("networks") / f"{xxhash.xxh3_128_hexdigest(repr(identity).encode())}.compiled"
-    if content := read_sealed(saved):
+    saved = f"{xxhash.xxh3_128_hexdigest(repr(identity).encode())}.compiled"
+    if content := kept("networks", saved):
         with suppress(RuntimeError):  # compiled for other instructions
             return core.import_model(io.BytesIO(content), "CPU", settings)
     model = core.read_model(_with_weights(network))
     model.reshape([batch, network.architecture.size, network.architecture.size, 3])
     compiled = core.compile_model(model, "CPU", settings)
     compiled.export_model(stream := io.BytesIO())
-    write_sealed(saved, stream.getvalue())
+    keep("networks", saved, stream.getvalue())
     return compiled
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from histofuse.arrays import Matrix
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import Network
+from histofuse.errors import HistofuseError, WeightsError
 
 Run = Callable[[Matrix], Sequence[Any]]  # maps are NumPy arrays, or tensors still on the GPU
 
@@ -32,9 +33,21 @@ class Runner:
         return on_cpu if self.hardware.device == "cpu" else 64
 
     def __call__(self, pixels: Matrix) -> Sequence[Any]:
-        with self._loading:
-            run = self._run
-        return run(pixels)
+        try:
+            with self._loading:
+                run = self._run
+            maps = run(pixels)
+            if [tuple(own.shape) for own in maps] != [(len(pixels), *shape) for shape in self.network.shapes]:
+                raise ValueError("its outputs have other shapes than it states")
+        except (HistofuseError, MemoryError):
+            raise
+        except Exception as error:  # the runtimes' exceptions share no base
+            raise self.failure(" ".join(str(error).split())[:200]) from error
+        return maps
+
+    def failure(self, cause: str) -> WeightsError:
+        fix = "Try --device cpu --precision full." if self.hardware != Hardware() else "Get or train it again."
+        return WeightsError(f"the network {self.network.architecture.name} cannot run: {cause}. {fix}")
 
     @cached_property
     def _run(self) -> Run:

@@ -10,7 +10,7 @@ import xxhash
 from histofuse.encoders.catalogue import entry_of
 from histofuse.encoders.network import Architecture, Network
 from histofuse.progress import log
-from histofuse.storage import cache_folder, read_sealed, write_sealed
+from histofuse.storage import keep, kept
 
 EXPORT_VERSION = 1
 _PARTS = (".facts", ".graph", ".weights")
@@ -22,7 +22,7 @@ def cut_encoder(
     """A pretrained network that computes `layers` and nothing after them."""
     entry = entry_of(encoder)
     identity = repr((EXPORT_VERSION, entry, _local_content(entry.source), tuple(layers), size, architecture))
-    stem = cache_folder("networks") / xxhash.xxh3_128_hexdigest(identity.encode())
+    stem = xxhash.xxh3_128_hexdigest(identity.encode())
     if network := _read(stem):
         return network
     log.info("Preparing %s; this is done once", encoder)
@@ -48,15 +48,15 @@ def _local_content(source: str) -> str:
     return digest.hexdigest()
 
 
-def _read(stem: Path) -> Network | None:
-    described, graph, weights = (read_sealed(stem.with_suffix(suffix)) for suffix in _PARTS)
+def _read(stem: str) -> Network | None:
+    described, graph, weights = (kept("networks", stem + suffix) for suffix in _PARTS)
     if not (described and graph and weights):
         return None
     architecture, layers, shapes = json.loads(described)
     return Network(Architecture(**architecture), tuple(layers), tuple(map(tuple, shapes)), graph, weights)
 
 
-def _write(stem: Path, network: Network) -> None:
+def _write(stem: str, network: Network) -> None:
     described = json.dumps([asdict(network.architecture), network.layers, network.shapes]).encode()
     for suffix, content in zip(_PARTS, (described, network.graph, network.weights), strict=True):
-        write_sealed(stem.with_suffix(suffix), content)
+        keep("networks", stem + suffix, content)

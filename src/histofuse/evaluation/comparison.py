@@ -81,7 +81,8 @@ def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: M
         "baselines": {COLOUR_ONLY: tables.scores_of(colour_scored)},
     }
     parts = [
-        {"recipe": np.full(len(tested[name].rows), name, object)} | tables.predictions(tested[name]) for name in order
+        {"recipe": np.full(len(tested[name].rows), name, object)} | tables.predictions(tested[name], experiment.label)
+        for name in order
     ]
     columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
     binary = len(experiment.dataset.cohort.classes) == 2

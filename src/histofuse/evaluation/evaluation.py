@@ -92,7 +92,7 @@ def evaluate_method(
     )
     lines = _curves(outcomes, colour_outcomes, weights, recipe.name, cohort.classes)
     errors = curves.error_histogram(outcomes)
-    return Evaluation(metrics, tables.predictions(tested), lines, errors, _mistakes(tested, outcomes))
+    return Evaluation(metrics, tables.predictions(tested, experiment.label), lines, errors, _mistakes(tested, outcomes))
 
 
 def context(experiment: Experiment) -> Json:

@@ -62,6 +62,12 @@ class Experiment:
         folds = _folds(dataset.cohort, protocol, dataset.fingerprints)
         return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
 
+    @property
+    def label(self) -> str:
+        """For each row of predictions.csv, which may travel without the report."""
+        split = "second cohort" if self.protocol.test else self.protocol.split.split
+        return f"{split}, synthetic" if self.dataset.cohort.synthetic else split
+
     def run(self, method: Method, views: Sequence[View] = ()) -> OutOfFold:
         return out_of_fold(method, self.dataset, self.trials, self.protocol.split.seed, views)
 

@@ -32,13 +32,14 @@ def scores_of(scored: Resampled) -> Json:
     return {"patients": scored.patients, "scores": plain(scored.estimates()), "confusion": confusion}
 
 
-def predictions(tested: OutOfFold) -> dict[str, Vector]:
+def predictions(tested: OutOfFold, split: str) -> dict[str, Vector]:
     table, trials = tested.dataset.cohort.table.iloc[tested.rows], [result.trial for result in tested.results]
     return {
         **{name: table[name].to_numpy(dtype=object) for name in ("path", "patient", "label")},
         "repeat": tested.of_each_row([trial.fold.repeat for trial in trials]),
         "fold": tested.of_each_row([trial.fold.fold for trial in trials]),
         **tested.answers().columns(tested.dataset.cohort.classes),
+        "split": np.full(len(table), split, dtype=object),
     }
 
 

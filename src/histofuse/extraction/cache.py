@@ -9,8 +9,7 @@ from pathlib import Path
 import xxhash
 
 from histofuse.errors import OutputError
-from histofuse.progress import log
-from histofuse.storage import CACHE_ADVICE, cache_folder
+from histofuse.storage import cache_folder, warn_without_cache
 
 _CHECK_BYTES = 8
 
@@ -72,7 +71,7 @@ class FeatureCache:
                 self.close()
                 damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
                 if not (damaged and self._start_afresh()):
-                    log.warning("Going on without the feature cache: %s. %s", str(error).split(". ")[0], CACHE_ADVICE)
+                    warn_without_cache(getattr(error.__cause__, "strerror", None) or str(error))
 
     def _start_afresh(self) -> bool:
         if self._started_afresh or not self._path:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from histofuse.arrays import Image, Matrix, Vector
@@ -27,12 +26,15 @@ class Job(NamedTuple):
 
 def measure_images(blocks: Sequence[Block], images: Sequence[Image]) -> dict[str, Matrix]:
     """A matrix for each block, by its key."""
+    made: dict[tuple[View | None, tuple[str, ...]], Sequence[Image]] = {}
 
-    @cache
     def prepared(view: View | None, steps: tuple[str, ...]) -> Sequence[Image]:
-        if steps:
-            return [STEPS[steps[-1]](image) for image in prepared(view, steps[:-1])]
-        return [apply_view(image, view) for image in images] if view else images
+        if (view, ()) not in made:
+            made[view, ()] = [apply_view(image, view) for image in images]
+        for done, step in enumerate(steps, start=1):
+            if (view, steps[:done]) not in made:
+                made[view, steps[:done]] = [STEPS[step](image) for image in made[view, steps[: done - 1]]]
+        return made[view, steps]
 
     matrices = {}
     passes: dict[object, dict[Block, Encoder]] = defaultdict(dict)
@@ -45,7 +47,6 @@ def measure_images(blocks: Sequence[Block], images: Sequence[Image]) -> dict[str
         first = next(iter(encoders))
         results = encode(list(encoders.values()), prepared(first.view, first.steps))
         matrices.update(zip((block.key for block in encoders), results, strict=True))
-    prepared.cache_clear()  # it refers to itself, so its images would wait for the garbage collector
     return matrices
 
 

@@ -18,6 +18,7 @@ PROFILE_NAMES = (
 FINGERPRINT, SHAPE, MEAN, CONTRAST, COLOUR_SPREAD, DETAIL = 0, slice(1, 3), slice(3, 6), 6, slice(7, 9), slice(9, None)
 
 _BLANK_CONTRAST = 4.0  # grey levels: sensor noise on glass stays below it
+_ROUNDING_VARIANCE = 2.0  # what rounding to 8 bits adds to the Laplacian, however blurred the image
 _GREY_SPREAD = 0.75
 _OPPONENTS = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [0, -1, 1]], dtype=np.float32)
 _COLOUR_SAMPLE_SIDE = 128
@@ -48,7 +49,7 @@ def is_grey(profiles: Matrix) -> Vector:
 
 def sharpness(profiles: Matrix) -> Vector:
     """The logarithm of fine detail over coarser detail, which falls with blur whatever the contrast."""
-    detail = np.log(profiles[:, DETAIL] + 0.5)
+    detail = np.log(np.sqrt(np.maximum(profiles[:, DETAIL] ** 2 - _ROUNDING_VARIANCE, 0)) + 0.1)
     return detail[:, 0] - detail[:, 2]
 
 

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from histofuse.storage import cache_folder, read_sealed, write_sealed
+from histofuse.storage import keep, kept
 
 
 class Epoch(NamedTuple):
@@ -21,11 +21,11 @@ class Checkpoint:
     """Loads a saved state into the network and optimiser, if there is a whole one under `key`."""
 
     def __init__(self, key: str, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
-        self._path = cache_folder("checkpoints") / key
+        self._key = key
         self._network, self._optimiser = network, optimiser
         self.history: list[Epoch] = []
         self._best: dict[str, Tensor] = {}
-        if content := read_sealed(self._path):
+        if content := kept("checkpoints", key):
             self._load(safetensors.torch.load(content))
 
     @property
@@ -52,7 +52,11 @@ class Checkpoint:
     def _save(self, tensors: dict[str, Tensor]) -> None:
         tensors |= {f"best/{name}": tensor for name, tensor in self._best.items()}
         tensors["history/json"] = torch.frombuffer(bytearray(json.dumps(self.history).encode()), dtype=torch.uint8)
-        write_sealed(self._path, safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()}))
+        keep(
+            "checkpoints",
+            self._key,
+            safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()}),
+        )
 
     def _load(self, tensors: dict[str, Tensor]) -> None:
         def part(prefix: str) -> dict[str, Tensor]:

@@ -23,27 +23,27 @@ def nystroem(X: Matrix, centre: Vector, landmarks: Matrix, gamma: float) -> tupl
 
 
 def fit_primal(
-    features: Matrix, sides: Matrix, costs: Vector, start: tuple[Matrix, Vector] | None = None
+    features: Matrix, sides: Matrix, costs: Vector, loss: str, start: tuple[Matrix, Vector] | None = None
 ) -> tuple[Matrix, Vector]:
-    """Slopes and intercepts that minimise ‖w‖²/2 + Σ cost × hinge, for each column of `sides`.
+    """Slopes and intercepts that minimise ‖w‖²/2 + Σ cost × loss, for each column of `sides`.
 
     liblinear would copy the features at four times their size. This reads them in place.
     """
     signs = np.where(sides, 1.0, -1.0)
     # L-BFGS converges in few steps once each slope is measured against its own curvature.
     sample = features[:: max(1, len(features) // 4096)]
-    curvature = 1 + 0.25 * costs.sum() * np.r_[np.square(sample).mean(axis=0), 1.0]
+    curvature = 1 + (1 if loss == "squared" else 0.25) * costs.sum() * np.r_[np.square(sample).mean(axis=0), 1.0]
     step = (1 / np.sqrt(curvature))[:, None]
 
     def objective(flat: Vector) -> tuple[float, Vector]:
         both = flat.reshape(-1, signs.shape[1]) * step
         slopes = both[:-1]
-        shortfall = 1 + _SMOOTHING / 2 - signs * (features @ slopes.astype(np.float32) + both[-1])
-        pull = np.clip(shortfall / _SMOOTHING, 0, 1)
-        loss = costs @ (pull * (shortfall - pull * _SMOOTHING / 2)).sum(axis=1) + np.square(slopes).sum() / 2
+        shortfall = 1 - signs * (features @ slopes.astype(np.float32) + both[-1])
+        pull = shortfall if loss == "squared" else np.clip(shortfall / _SMOOTHING + 0.5, 0, 1)
+        each = shortfall**2 / 2 if loss == "squared" else pull * (shortfall + _SMOOTHING * (1 - pull) / 2)
         push = -costs[:, None] * signs * pull
         gradient = np.vstack([slopes + (push.T.astype(np.float32) @ features).T, push.sum(axis=0)])
-        return float(loss), (gradient * step).ravel()
+        return float(costs @ each.sum(axis=1) + np.square(slopes).sum() / 2), (gradient * step).ravel()
 
     first = np.zeros((len(step), signs.shape[1])) if start is None else np.vstack(start) / step
     options = {"maxiter": _MOST_STEPS, "ftol": 1e-5}

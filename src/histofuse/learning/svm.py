@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from sklearn import config_context
 from sklearn.svm import SVC
 
@@ -15,6 +16,7 @@ from histofuse.learning.scorers import ROWS_AT_A_TIME, KernelScorer, LayeredScor
 class KernelSVM(Learner):
     """Classes are learned one against the rest. `gamma="scale"` is 1 / (features × variance), times `gamma_factor`.
 
+    The squared loss makes it a least-squares SVM (Suykens and Vandewalle 1999), solved by one factorisation.
     Past `most_exact` rows the kernel matrix is too large. An RBF kernel is then approximated from `landmarks`
     training rows (Nyström), and either kernel is solved in the primal.
     """
@@ -28,9 +30,10 @@ class KernelSVM(Learner):
         most_exact: int = 8000,
         landmarks: int = 2048,
         seed: int = 0,
+        loss: Literal["hinge", "squared"] = "hinge",
     ) -> None:
         self.kernel, self.C, self.gamma, self.gamma_factor = kernel, C, gamma, gamma_factor
-        self.most_exact, self.landmarks, self.seed = most_exact, landmarks, seed
+        self.most_exact, self.landmarks, self.seed, self.loss = most_exact, landmarks, seed, loss
 
     def _fit(self, X: Matrix, targets: Indices, weights: Vector, held_out: InnerFolds) -> Scorer:
         centre = X.mean(axis=0, dtype=float).astype(np.float32)
@@ -55,6 +58,9 @@ class KernelSVM(Learner):
         weighed = np.flatnonzero(weights > 0)  # libsvm numbers its support vectors after dropping the others
         if len(weighed) < len(weights):
             kernel, sides, weights = kernel[np.ix_(weighed, weighed)], sides[weighed], weights[weighed]
+        if self.loss == "squared":
+            duals[weighed], intercepts = _least_squares(kernel, sides, self.C * weights)
+            return duals, intercepts
         for column, side in enumerate(sides.T):
             if side.all() or not side.any():  # a rare class is missing from this inner fold
                 intercepts[column] = 1 if side[0] else -1
@@ -77,12 +83,21 @@ class KernelSVM(Learner):
             self.notes_["solver"] = "linear, in the primal"
         start = None
         for train, test in held_out[:1]:  # one fold of so many rows is enough to calibrate on
-            start = fit_primal(features, sides, np.bincount(train, costs[train], len(costs)))
+            start = fit_primal(features, sides, np.bincount(train, costs[train], len(costs)), self.loss)
             self.held_out_scores_[test] = (features @ start[0])[test] + start[1]
-        slopes, intercepts = fit_primal(features, sides, costs, start)
+        slopes, intercepts = fit_primal(features, sides, costs, self.loss, start)
         if self.kernel == "linear":
             return _linear(slopes, intercepts, centre)
         return KernelScorer(centre, landmarks, gamma, whitening @ slopes, intercepts)
+
+
+def _least_squares(kernel: Matrix, sides: Matrix, costs: Vector) -> tuple[Matrix, Vector]:
+    system = kernel.copy()
+    system[np.diag_indices(len(costs))] += 1 / costs + 1e-6 * kernel.diagonal()  # more than float32's rounding
+    factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+    solved = cho_solve(factor, np.column_stack([np.where(sides, 1.0, -1.0), np.ones(len(costs))]), check_finite=False)
+    intercepts = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
+    return solved[:, :-1] - solved[:, -1:] * intercepts, intercepts
 
 
 def _linear(slopes: Matrix, intercepts: Vector, centre: Vector) -> LayeredScorer:

@@ -20,7 +20,6 @@ from histofuse.images.reading import read_image
 from histofuse.images.ref import ImageRef, View
 from histofuse.recipe.schema import Cnn, DescriptorBlock, EncoderBlock, Recipe
 
-_SIZE_STEP = 32  # most networks halve an image five times
 _IMAGES_MEASURED = 9
 
 
@@ -79,7 +78,9 @@ def methods_for(recipes: Sequence[Recipe], images: Sequence[ImageRef], hardware:
 
     def size_of(settings: EncoderBlock) -> int | None:
         if settings.size and settings.most_zoom and side:
-            return min(settings.size, _SIZE_STEP * max(2, round(side * settings.most_zoom / _SIZE_STEP)))
+            return min(
+                settings.size, settings.size_step * max(2, round(side * settings.most_zoom / settings.size_step))
+            )
         return settings.size
 
     def source_of(settings: EncoderBlock) -> tuple[str, int | None, str | None]:

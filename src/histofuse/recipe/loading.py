@@ -54,7 +54,7 @@ def validated(tree: Tree) -> Recipe:
         return Recipe.model_validate(tree)
     except ValidationError as error:
         faults = listing(list(dict.fromkeys(_fault(fault) for fault in error.errors())))
-        raise RecipeError(f"the recipe {tree['name']} cannot be used:\n{faults}") from error
+        raise RecipeError(f"the recipe {tree.get('name', '')} cannot be used:\n{faults}") from error
 
 
 def split_settings(given: str) -> tuple[str, list[tuple[str, Any]]]:

@@ -1,6 +1,7 @@
 """What a recipe may say. Saved models hold recipes, so a default here must not change its meaning."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
@@ -82,6 +83,7 @@ class EncoderBlock(Scaled):
     pooling: Annotated[tuple[Annotated[str, _one_of(POOLINGS)], ...], Listed, Field(min_length=1)] = ("mean",)
     size: Side | None = None
     most_zoom: Positive | None = None
+    size_step: Annotated[int, Field(ge=1, le=64)] = 32
     turns: Literal[1, 2, 4, 8] = 1
     finetune: Training | None = None
 
@@ -99,6 +101,7 @@ class PixelBlock(Settings):
 class Svm(Settings):
     kind: Literal["svm"] = "svm"
     kernel: Annotated[str, _one_of(("rbf", "linear"))] = "rbf"
+    loss: Annotated[str, _one_of(("hinge", "squared"))] = "hinge"
     C: Positive = 1.0
     gamma: Positive | Literal["scale"] = "scale"
     gamma_factor: Positive = 1.0
@@ -131,7 +134,10 @@ class Augment(Settings):
 
 def _block_kind(given: Any) -> str | None:
     keys = given if isinstance(given, dict) else getattr(type(given), "model_fields", ())
-    return next((f"<{kind}>" for kind in BLOCK_KINDS if kind in keys), None)
+    # A misspelt key still picks its kind, whose own check then offers the right spelling.
+    return next(
+        (f"<{kind}>" for least in (1, 0.75) for kind in BLOCK_KINDS if get_close_matches(kind, keys, 1, least)), None
+    )
 
 
 def _learner_kind(given: Any) -> str:
@@ -145,7 +151,7 @@ FeatureBlock = Annotated[
     Discriminator(
         _block_kind,
         custom_error_type="block",
-        custom_error_message="a block needs one of the keys descriptor, encoder and pixels. Check its spelling.",
+        custom_error_message="a block needs one of the keys descriptor, encoder and pixels.",
     ),
 ]
 AnyLearner = Annotated[

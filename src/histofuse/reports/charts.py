@@ -54,8 +54,8 @@ def _chart(
             with matplotlib.rc_context(_STYLE):
                 figure = Figure((width, height))
                 draw(figure.add_subplot(), *arguments, **keywords)
-                tall = figure.get_figheight()  # fixed margins: a layout engine would draw everything twice
-                figure.subplots_adjust(left / width, 0.5 / tall, 1 - 0.15 / width, 1 - 0.1 / tall)
+                wide, tall = figure.get_size_inches()  # fixed margins: a layout engine would draw everything twice
+                figure.subplots_adjust(left / wide, 0.5 / tall, 1 - 0.15 / wide, 1 - 0.1 / tall)
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
             return data_address("image/svg+xml", svg.getvalue())
 
@@ -81,7 +81,12 @@ def unit_square(
         axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle=":", linewidth=1)
     handles = [axes.plot(*curve, marker="o" if marked else None, markersize=4)[0] for curve in lines.values()]
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=across, ylabel=up)
-    if len(lines) > 1:
+    if len(lines) > 2:  # beside the curves, where it hides none
+        axes.figure.set_figwidth(7.0)  # type: ignore[union-attr]
+        axes.set_box_aspect(0.86)
+        axes.set_anchor("W")
+        _legend(axes, handles, lines, (1.02, 0))
+    elif len(lines) > 1:
         _legend(axes, handles, lines, "lower right" if diagonal else "lower left")
 
 

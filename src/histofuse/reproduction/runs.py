@@ -15,7 +15,7 @@ from histofuse.metrics.curves import error_histogram, roc_curve
 from histofuse.metrics.intervals import Resampled
 from histofuse.model.method import Method
 from histofuse.model.out_of_fold import magnifications_of
-from histofuse.storage import cache_folder, read_sealed, write_sealed
+from histofuse.storage import keep, kept
 
 Json = dict[str, Any]
 
@@ -23,11 +23,11 @@ ALL = "all"
 
 
 def run_once(experiment: Experiment, method: Method) -> Json:
-    saved = cache_folder("reproductions") / _key(experiment, method)
-    if content := read_sealed(saved):
+    key = _key(experiment, method)
+    if content := kept("reproductions", key):
         return dict(json.loads(content))
     result = json.dumps(_run(experiment, method))
-    write_sealed(saved, result.encode())
+    keep("reproductions", key, result.encode())
     return dict(json.loads(result))
 
 

@@ -1,0 +1,114 @@
+"""Kills, full disks and shared caches."""
+
+import json
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from histofuse.images.synthetic import write_synthetic_cohort
+from tests.running import COMMAND, run, run_after
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
+
+SLOW_ENOUGH = "three-channel+features.more.descriptor=gabor+features.more.pca=8"
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    return write_synthetic_cohort(
+        tmp_path_factory.mktemp("faults") / "cohort", patients=10, images=24, size=160, seed=3
+    )
+
+
+def started(*arguments):
+    def hear_ctrl_c():  # a background shell passes on that it is ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=hear_ctrl_c,
+    )
+
+
+def wait_for_first_features(cache, process):
+    while process.poll() is None:
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"file:{cache}/features/features.sqlite?mode=ro", uri=True)) as database,
+        ):
+            if database.execute("SELECT count(*) FROM features").fetchone()[0]:
+                return
+        time.sleep(0.01)
+
+
+def test_killed_at_random_moments_it_ends_with_the_same_result(cohort, tmp_path, empty_cache):
+    command = ["evaluate", cohort, "--recipe", SLOW_ENOUGH, "--out"]
+    assert run(*command, tmp_path / "whole", env={"HISTOFUSE_CACHE": tmp_path / "other"}).returncode == 0
+    expected, chance = (tmp_path / "whole" / "predictions.csv").read_text(), random.Random(0)
+    for attempt in range(4):
+        process = started(*command, tmp_path / "killed")
+        wait_for_first_features(empty_cache, process)
+        time.sleep(chance.uniform(0, 1.5 * attempt))
+        process.kill()
+        process.communicate()
+        assert all(file.read_text() == expected for file in tmp_path.glob("killed/predictions.csv"))
+    assert run(*command, tmp_path / "killed").returncode == 0
+    assert (tmp_path / "killed" / "predictions.csv").read_text() == expected
+    assert json.loads((tmp_path / "killed" / "metrics.json").read_text())["run"]["from_cache"] > 0
+
+
+def test_ctrl_c_ends_cleanly(cohort, tmp_path, empty_cache):
+    process = started("evaluate", cohort, "--recipe", SLOW_ENOUGH, "--out", tmp_path / "out")
+    wait_for_first_features(empty_cache, process)
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate(timeout=60)
+    assert (process.returncode, "Traceback" in errors, (tmp_path / "out").exists()) == (130, False, False)
+
+
+def test_two_runs_share_a_cache(cohort, tmp_path, empty_cache):
+    runs = [started("features", cohort, "--feature", "gabor", "--out", tmp_path / f"{n}.csv") for n in range(2)]
+    assert [(process.communicate()[1], process.returncode) for process in runs] == [("", 0)] * 2
+    assert (tmp_path / "0.csv").read_bytes() == (tmp_path / "1.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "out"),
+    [
+        (["evaluate", "--recipe", "three-channel"], ""),
+        (["train", "--recipe", "three-channel"], "m.hfm"),
+        (["features", "--feature", "glcm4"], "f.parquet"),
+    ],
+)
+def test_a_full_disk_leaves_the_earlier_output_and_nothing_else(command, out, cohort, tmp_path, empty_cache):
+    (folder := tmp_path / "out").mkdir()
+    (folder / "metrics.json").write_text("earlier")
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))"
+    done = run_after(full, *command, cohort, "--out", folder / out)
+    assert (done.returncode, "cannot write" in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {"metrics.json": "earlier"}
+
+
+def test_a_home_folder_that_cannot_be_written(tiny_model, tiny_recipe, synthetic, tmp_path):
+    (home := tmp_path / "home").write_text("a file, so that not even root can write under it")
+    env = {"HOME": home, "XDG_CACHE_HOME": home / "cache", "HISTOFUSE_CACHE": ""}
+    done = run("predict", tiny_model, synthetic, "--precision", "fast", "--out", tmp_path / "p.csv", env=env)
+    assert (done.returncode, "HISTOFUSE_CACHE" in done.stderr) == (0, True), done.stderr
+    done = run(
+        "evaluate",
+        synthetic,
+        "--recipe",
+        f"{tiny_recipe}+learner.kind=ann+learner.epochs=2",
+        "--out",
+        tmp_path / "e",
+        env=env,
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr

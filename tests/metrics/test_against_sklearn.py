@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from histofuse.metrics import curves
+from histofuse.metrics.intervals import Estimate, Resampled
+from histofuse.metrics.outcomes import Outcomes
+
+
+def outcomes(classes=2, rows=300, patients=30, seed=0, signal=1.0):
+    random = np.random.default_rng(seed)
+    patient = random.integers(patients, size=rows)
+    truth = patient % classes
+    odds = np.exp(
+        signal * np.eye(classes)[truth]
+        + random.normal(size=(patients, classes))[patient]
+        + random.normal(size=(rows, classes))
+    )
+    probabilities = odds / odds.sum(axis=1, keepdims=True)
+    return Outcomes(truth, probabilities.argmax(axis=1), probabilities, patient)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_classes(seed):
+    o = outcomes(seed=seed)
+    o = Outcomes(o.truth, o.predicted, o.probabilities.round(1), o.patients)  # with ties
+    pair, p = (o.truth, o.predicted), o.probabilities[:, 1]
+    expected = {
+        "image_accuracy": metrics.accuracy_score(*pair),
+        "sensitivity": metrics.recall_score(*pair),
+        "specificity": metrics.recall_score(*pair, pos_label=0),
+        "precision": metrics.precision_score(*pair),
+        "npv": metrics.precision_score(*pair, pos_label=0),
+        "false_positive_rate": 1 - metrics.recall_score(*pair, pos_label=0),
+        "f1": metrics.f1_score(*pair),
+        "mcc": metrics.matthews_corrcoef(*pair),
+        "auc": metrics.roc_auc_score(o.truth, p),
+        "brier": metrics.brier_score_loss(o.truth, p),
+    }
+    assert {name: Resampled(o).values[name] for name in expected} == pytest.approx(expected)
+    np.testing.assert_allclose(curves.roc_curve(o, 1), metrics.roc_curve(o.truth, p, drop_intermediate=False)[:2])
+    precision, recall, _ = metrics.precision_recall_curve(o.truth, p)
+    np.testing.assert_allclose(curves.precision_recall_curve(o, 1), [recall[-2::-1], precision[-2::-1]])
+
+
+def test_several_classes():
+    o = outcomes(classes=4)
+    values, pair = Resampled(o).values, (o.truth, o.predicted)
+    assert values["auc"] == pytest.approx(metrics.roc_auc_score(o.truth, o.probabilities, multi_class="ovr"))
+    assert values["f1"] == pytest.approx(metrics.f1_score(*pair, average="macro"))
+    assert values["mcc"] == pytest.approx(metrics.matthews_corrcoef(*pair))
+    np.testing.assert_array_equal(Resampled(o).total.confusion[0], metrics.confusion_matrix(*pair))
+
+
+def test_patient_accuracy_worked_by_hand():
+    # Patient 0 is negative with 1 of 4 right; 1 and 2 are positive with 1 of 1 and 1 of 2.
+    truth, predicted = np.array([0, 0, 0, 0, 1, 1, 1]), np.array([0, 1, 1, 1, 1, 1, 0])
+    scored = Resampled(Outcomes(truth, predicted, np.eye(2)[predicted], np.array([0, 0, 0, 0, 1, 2, 2])))
+    assert scored.values["patient_accuracy"] == pytest.approx((1 / 4 + 1 + 1 / 2) / 3)
+    assert scored.values["balanced_patient_accuracy"] == pytest.approx((1 / 4 + 3 / 4) / 2)
+    assert scored.estimates()["image_accuracy"] == Estimate(pytest.approx(3 / 7))  # too few for an interval
+
+
+@pytest.mark.parametrize("patients", [30, 1500])
+def test_intervals_equal_a_plain_bootstrap_of_patients(patients):
+    o, random = outcomes(rows=8 * patients, patients=patients), np.random.default_rng(1)
+    own = [np.flatnonzero(o.patients == patient) for patient in range(patients)]
+    draws = [o.take(np.concatenate([own[n] for n in random.integers(patients, size=patients)])) for _ in range(400)]
+    plain = {
+        "image_accuracy": [draw.right.mean() for draw in draws],
+        "auc": [metrics.roc_auc_score(draw.truth, draw.probabilities[:, 1]) for draw in draws],
+    }
+    for name, values in plain.items():
+        ours, (low, high) = Resampled(o).estimates()[name], np.quantile(values, [0.025, 0.975])
+        assert (ours.low, ours.high) == pytest.approx((low, high), abs=0.12 * (high - low))
+
+
+def test_a_paired_difference_is_tighter_than_either_score():
+    weaker, stronger = Resampled(outcomes(signal=1.0)), Resampled(outcomes(signal=1.3))
+    difference, alone = stronger.minus(weaker, "auc"), weaker.estimates()["auc"]
+    assert 0 < difference.low < difference.high < difference.low + (alone.high - alone.low) / 2
+
+
+def test_what_cannot_be_estimated_is_marked():
+    o = outcomes()
+    estimates = Resampled(o.take(o.truth == 1)).estimates()
+    assert [estimates[name].value for name in ("auc", "specificity", "balanced_patient_accuracy")] == [None] * 3
+    assert estimates["sensitivity"].low is not None
+
+
+def test_a_spotless_record_on_few_patients_is_not_certainty():
+    estimate = Resampled(outcomes(patients=10, signal=50)).estimates()["sensitivity"]
+    assert (estimate.value, estimate.low) == (1, pytest.approx(0.025 ** (1 / 5)))

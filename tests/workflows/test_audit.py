@@ -1,0 +1,88 @@
+import json
+
+import cv2
+import numpy as np
+from PIL import Image
+
+import histofuse
+from histofuse.auditing.near_duplicates import near_pairs, signatures
+from tests.running import write_table
+
+
+def paths_of(family):
+    return sorted(image["path"] for image in family["images"])
+
+
+def test_the_known_faults_of_breakhis(data, tmp_path):
+    histofuse.audit(data / "breakhis", split_files=data / "breakhis-folds", out=tmp_path)
+    facts = json.loads((tmp_path / "audit.json").read_text(encoding="utf-8"))
+    (pair,) = facts["duplicates"]
+    assert [path[-29:] for path in paths_of(pair)] == [f"SOB_M_{kind}-14-13412-100-003.png" for kind in ("DC", "LC")]
+    assert (pair["exact"], pair["splits"]) == (True, [1, 3, 5])
+    assert [(size["height"], size["patients"]) for size in facts["sizes"][1:]] == [(456, ["14-12465"])]
+    assert all("14-22549" in split["patients"] for split in facts["splits"])
+    assert facts["balance"]["classes"]["benign"] == {"images": 100, "patients": 10}
+    assert facts["shortcuts"]["inflation"]["value"] > 0.05
+
+
+def test_planted_faults_in_renamed_files(data, tmp_path):
+    sources = sorted((data / "pcam").rglob("*.tif"))[:240]
+    images = [histofuse.read_image(file) for file in sources]
+    rows = []
+
+    def save(name, image, number, **options):
+        label = number % 2
+        Image.fromarray(np.ascontiguousarray(image if label else image[:90])).save(tmp_path / name, **options)
+        rows.append((name, label, f"p{number % 12}", "test" if number % 12 < 3 else "train"))
+
+    for number, image in enumerate(images):
+        save(f"{number}.png", image, number)
+    save("same.tif", images[1], 1)
+    save("flipped.png", images[3][:, ::-1], 5)
+    save("turned.png", np.rot90(images[5]), 1)
+    save("recompressed.jpg", np.rot90(images[7], 3)[::-1], 7, quality=40)
+    Image.fromarray(images[9]).save(tmp_path / "relabelled.png")
+    rows.append(("relabelled.png", 0, "p9", "test"))
+    save("blank.png", np.full_like(images[0], 240), 1)
+    save(
+        "blurred.png",
+        cv2.GaussianBlur(histofuse.read_image(min((data / "breakhis").rglob("*.png")))[:96, :96], (0, 0), 2.5),
+        1,
+    )
+    (tmp_path / "broken.png").write_text("no")
+    rows.append(("broken.png", 1, "p1", "test"))
+
+    facts = histofuse.audit(
+        write_table(tmp_path / "t.csv", rows, ("path", "label", "patient", "split")), out=tmp_path
+    ).facts
+    assert {tuple(paths_of(own)): (own["exact"], own["crosses"], own["splits"]) for own in facts["duplicates"]} == {
+        ("1.png", "same.tif"): (True, [], []),
+        ("3.png", "flipped.png"): (False, ["patients"], []),
+        ("5.png", "turned.png"): (False, ["patients"], [1]),
+        ("7.png", "recompressed.jpg"): (False, [], []),
+        ("9.png", "relabelled.png"): (True, ["labels"], [1]),
+    }
+    assert "blank.png" in [own["path"] for own in facts["blank"]]
+    assert "blurred.png" in [own["path"] for own in facts["blurred"]]
+    assert len(facts["blurred"]) < 6
+    assert facts["splits"][0]["patients"] == ["p9"]
+    assert facts["shortcuts"]["size"]["value"] > 0.95
+    assert facts["data"]["unreadable"][0]["path"] == "broken.png"
+
+
+def test_hashing_finds_what_comparing_every_pair_finds():
+    random = np.random.default_rng(0)
+    originals = cv2.blur(random.integers(0, 256, (3000 * 16, 16, 3)).astype(np.uint8), (2, 2)).reshape(3000, 16, 16, 3)
+    copies = [
+        np.rot90(own[::-1] if n % 2 else own, n // 2) + random.normal(0, 3, own.shape)
+        for n, own in enumerate(originals[:80])
+    ]
+    pairs = near_pairs(signatures(np.vstack([originals, np.clip(copies, 0, 255).astype(np.uint8)])))
+    assert pairs.tolist() == [[n, 3000 + n] for n in range(80)]
+
+
+def test_a_large_family_of_copies_gives_few_pairs():
+    copies = np.random.default_rng(0).integers(0, 256, 768, dtype=np.uint8) * np.ones((5000, 1), dtype=np.uint8)
+    pairs = near_pairs(signatures(copies))
+    assert len(np.unique(pairs)) == 5000
+    assert len(pairs) < 20_000

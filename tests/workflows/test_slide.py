@@ -1,0 +1,138 @@
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import histofuse
+from histofuse.errors import OptionError, SlideError
+from histofuse.images.tissue import tissue_mask
+from tests.running import run_after, write_table
+from tests.slide_files import damage_tile, write_slide
+
+
+@pytest.fixture(scope="module")
+def patches(synthetic_files):
+    return {
+        (64 * (3 + 2 * n), 64 * (2 + n % 3)): histofuse.read_image(file) for n, file in enumerate(synthetic_files[::8])
+    }
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_a_40000_pixel_slide_of_real_patches_is_mapped_to_the_tile_in_under_2_gb(idc_model, idc_unseen, tmp_path):
+    images = {file: image for file in idc_unseen[::3] if (image := histofuse.read_image(file)).shape[:2] == (50, 50)}
+    files = [file for file, image in images.items() if tissue_mask(image, 1.0).mean() > 0.9 and image.mean() < 200]
+    cells = np.random.default_rng(0).choice(800 * 800, len(files), replace=False)
+    placed = {(50 * int(cell % 800), 50 * int(cell // 800)): file for cell, file in zip(cells, files, strict=True)}
+    write_slide(
+        tmp_path / "big.tif", (40_000, 40_000), {place: images[file] for place, file in placed.items()}, mpp=1.0
+    )
+    peak = "print([line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0])"
+    done = run_after("", "slide", idc_model, tmp_path / "big.tif", "--out", tmp_path, epilogue=peak)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout.split()[-1]) < 2_000_000
+    tiles = pd.read_csv(tmp_path / "big.tiles.csv")
+    places = list(zip(tiles["x"], tiles["y"], strict=True))
+    assert len(placed) > 150
+    assert set(places) == set(placed)
+    alone = histofuse.predict(idc_model, [placed[place] for place in places]).table
+    np.testing.assert_allclose(tiles["p_malignant"], alone["p_malignant"], atol=1e-4)
+
+
+def test_the_files_of_a_slide_with_an_offset_scan_region(tiny_model, patches, tmp_path):
+    write_slide(tmp_path / "s.tif", (3072, 2560), patches, mpp=0.5, offset=(512, 256))
+    (mapped,) = histofuse.slide(tiny_model, tmp_path / "s.tif", out=tmp_path).maps
+    tiles, summary = pd.read_csv(tmp_path / "s.tiles.csv"), pd.read_csv(tmp_path / "summary.csv").iloc[0]
+    assert list(tiles) == [
+        "x",
+        "y",
+        "width",
+        "height",
+        "path",
+        "predicted",
+        "p_benign",
+        "p_malignant",
+        "status",
+        "reason",
+    ]
+    assert mapped.bounds[:2] == (512, 256)
+    features = json.loads((tmp_path / "s.geojson").read_text())["features"]
+    assert len(features) == len(patches)
+    for feature, tile in zip(features, tiles.itertuples(), strict=True):
+        ring, properties = feature["geometry"]["coordinates"][0], feature["properties"]
+        assert (ring[0], ring[2], ring[4]) == ([tile.x - 512, tile.y - 256], [tile.x - 448, tile.y - 192], ring[0])
+        assert properties["classification"]["name"] == (tile.predicted if tile.status == "ok" else tile.status)
+        assert properties["measurements"]["p_malignant"] == pytest.approx(tile.p_malignant, abs=1e-5)
+    assert summary["share_not_judged"] == pytest.approx((tiles["status"] != "ok").mean())
+    assert summary[["share_benign", "share_malignant", "share_not_judged"]].sum() == pytest.approx(1)
+    assert summary["tissue_mm2"] == pytest.approx(len(patches) * 0.032**2, rel=0.3)
+
+
+def test_tiles_are_cut_at_the_models_scale(tiny_model, patches, tmp_path):
+    doubled = {(2 * x, 2 * y): np.kron(patch, np.ones((2, 2, 1), np.uint8)) for (x, y), patch in patches.items()}
+    write_slide(tmp_path / "fine.tif", (6144, 5120), doubled, mpp=0.25)
+    write_slide(tmp_path / "same.tif", (3072, 2560), patches, mpp=0.5)
+    fine, same = histofuse.slide(tiny_model, tmp_path).maps
+    np.testing.assert_array_equal(fine.boxes, 2 * same.boxes)
+    np.testing.assert_allclose(fine.answers.probabilities, same.answers.probabilities, atol=1e-4)
+
+
+def test_no_tissue_and_a_damaged_tile_do_not_end_the_run(tiny_model, patches, tmp_path):
+    write_slide(tmp_path / "empty.tif", (3072, 2560), {}, mpp=0.5)
+    write_slide(tmp_path / "torn.tif", (3072, 2560), patches, mpp=0.5)
+    damage_tile(tmp_path / "torn.tif", 200, 130)
+    mapped = histofuse.slide(tiny_model, tmp_path, out=tmp_path / "out")
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv")
+    assert summary["tiles"][0] == 0
+    assert 0 < summary["unreadable_tiles"][1] < summary["tiles"][1]
+    assert "damaged tiles" in mapped.unreadable[0]["reason"]
+    assert "No tissue" in (tmp_path / "out" / "empty.html").read_text(encoding="utf-8")
+
+
+def test_neither_scale_is_guessed(tiny_model, synthetic, synthetic_files, patches, tmp_path):
+    write_slide(tmp_path / "s.tif", (3072, 2560), patches, mpp=25_400 / 72)
+    with pytest.raises(SlideError, match="--mpp"):
+        histofuse.slide(tiny_model, tmp_path / "s.tif")
+    rows = [(file, file.parts[-3], file.parts[-2], 0.25 * (1 + n % 2)) for n, file in enumerate(synthetic_files)]
+    for source in (synthetic, write_table(tmp_path / "mixed.csv", rows, ("path", "label", "patient", "mpp"))):
+        model = histofuse.train(source, "colour-only")
+        with pytest.raises(OptionError, match="--model-mpp"):
+            histofuse.slide(model, tmp_path / "s.tif", mpp=0.5)
+    assert len(histofuse.slide(model, tmp_path / "s.tif", mpp=0.5, model_mpp=0.5).maps[0].boxes) == len(patches)
+
+
+def test_annotated_slides_are_training_data(synthetic_files, tmp_path):
+    rows = []
+    for number in range(6):
+        own = [synthetic_files[row * 48 + number * 6 + n] for row in range(2) for n in range(6)]
+        placed = {(64 * (n % 6), 64 * (n // 6)): histofuse.read_image(file) for n, file in enumerate(own)}
+        write_slide(tmp_path / f"{number}.tif", (3072, 2560), placed, mpp=0.5)
+        regions = [
+            {
+                "type": "Feature",
+                "geometry": {
+                    "type": "Polygon",
+                    "coordinates": [[[0, top], [384, top], [384, top + 64], [0, top + 64], [0, top]]],
+                },
+                "properties": {"classification": {"name": name}},
+            }
+            for top, name in ((0, "Stroma"), (64, "Tumor"))
+        ]
+        (tmp_path / f"{number}.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": regions}))
+        rows.append((f"{number}.tif", f"{number}.geojson", number))
+    table = write_table(tmp_path / "slides.csv", rows, ("path", "annotations", "patient"))
+    assert (
+        histofuse.evaluate(table, "three-channel", mpp=0.5, tile=64, folds=3, out=tmp_path).metrics["overall"]["images"]
+        == 72
+    )
+    (mapped,) = histofuse.slide(histofuse.train(table, "three-channel", mpp=0.5, tile=64), tmp_path / "0.tif").maps
+    assert mapped.classes == ["Stroma", "Tumor"]
+    assert mapped.answers.probabilities[6:, 1].mean() > mapped.answers.probabilities[:6, 1].mean()
+
+
+def test_real_slides(idc_model, data):
+    mapped = histofuse.slide(idc_model, data / "slides", skip_unreadable=True)
+    assert [own.name for own in mapped.maps] == ["CMU-1-Small-Region", "boxes_0", "small"]
+    assert mapped.maps[0].tissue_mm2 == pytest.approx(0.6, abs=0.1)
+    assert "--mpp" in mapped.unreadable[0]["reason"]
