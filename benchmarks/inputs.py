@@ -2,6 +2,7 @@
 
 import csv
 from itertools import cycle, islice, product
+from statistics import mode
 
 import cv2
 import numpy as np
@@ -19,7 +20,8 @@ def varied_copies(data, folder, count, crop=None):
         (image := histofuse.read_image(ref)).tobytes(): (image, row)
         for ref, row in zip(cohort.images, cohort.table.itertuples(), strict=True)
     }
-    usable = [source for source in sources.values() if min(source[0].shape[:2]) >= 50]
+    usual = mode(image.shape for image, _ in sources.values())
+    usable = [source for source in sources.values() if source[0].shape == usual]
     rows = []
     for number, (image, row) in enumerate(islice(cycle(usable), count)):
         shift, flips = divmod(number // len(usable), 4)

@@ -49,7 +49,9 @@ ENCODERS = {
         arguments={"aux_logits": False, "transform_input": True, "init_weights": False},
     ),
     "squeezenet": Entry("torchvision:squeezenet1_1", _IMAGENET, size=227, aliases={LAST: "features", POOL: "features"}),
-    "dinov2-small": Entry("facebook/dinov2-small", "Apache-2.0", tried=True),
+    "dinov2-small": Entry("timm/vit_small_patch14_dinov2.lvd142m", "Apache-2.0", size=224, tried=True),
+    "dinov2-base": Entry("timm/vit_base_patch14_dinov2.lvd142m", "Apache-2.0", size=224, tried=True),
+    "convnext-tiny": Entry("timm/convnext_tiny.fb_in22k", "Apache-2.0; trained on ImageNet-22k", tried=True),
     "uni": Entry(
         "MahmoodLab/UNI",
         "CC BY-NC-ND 4.0: non-commercial",

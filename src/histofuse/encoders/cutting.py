@@ -28,8 +28,8 @@ class CutNetwork(nn.Module):
     def __init__(self, architecture: Architecture, backbone: nn.Module, layers: Sequence[str]) -> None:
         super().__init__()
         self.architecture, self.backbone, self.layers = architecture, backbone, tuple(layers)
-        self.register_buffer("mean", 255 * torch.tensor(architecture.mean))
-        self.register_buffer("scale", 1 / (255 * torch.tensor(architecture.deviation)))
+        self.register_buffer("mean", 255 * torch.tensor(architecture.mean)[:, None, None])
+        self.register_buffer("scale", 1 / (255 * torch.tensor(architecture.deviation)[:, None, None]))
         self._check(self.layers)
         if architecture.outputs:
             with torch.no_grad():
@@ -76,7 +76,7 @@ class CutNetwork(nn.Module):
             for source in set(sources) - {LAST, POOL, OUTPUT}:
                 hook = partial(lambda name, _module, _inputs, value: keep(name, value), source)
                 hooks.enter_context(self.backbone.get_submodule(source).register_forward_hook(hook))
-            for source, value in self._stages(((pixels.float() - self.mean) * self.scale).permute(0, 3, 1, 2)):
+            for source, value in self._stages((pixels.permute(0, 3, 1, 2).float() - self.mean) * self.scale):
                 keep(source, value)
         if absent := [layer for layer, source in zip(layers, sources, strict=True) if source not in found]:
             raise RecipeError(f"{self.architecture.name} never runs a layer '{absent[0]}'. Choose another.")

@@ -69,12 +69,15 @@ def fit_trust(held_out: HeldOut | None, error_rate: float, sensitivity: float | 
     outcomes = Outcomes(targets, _decide(probabilities, threshold), probabilities, held_out.patients)
     least = _least_confidence(outcomes, weights, error_rate)
     scored = Resampled(outcomes)
+    patients = int(scored.class_patients[scored.class_patients > 0].min())
+    # On few patients a low cut-off is often luck. If confidences were even, 1 - 2 × rate would give the rate.
+    floor = 1 - 2 * error_rate if patients < FEWEST_PATIENTS_TO_PROMISE else 0
     return Trust(
         threshold,
-        max(1 - error_rate if least is None else least, _CLEAR_OF_CHANCE / outcomes.classes),
+        max(1 - error_rate if least is None else least, floor, _CLEAR_OF_CHANCE / outcomes.classes),
         error_rate,
         least is not None,
-        int(scored.class_patients[scored.class_patients > 0].min()),
+        patients,
         scored.values[HEADLINE],
         sensitivity,
         scored.values["specificity"] if sensitivity else None,
