@@ -47,6 +47,7 @@ def network():
 
 def training(folder):
     """Images a second of 1-cnn over three epochs, with decoding, checkpoints and the export."""
+    torch.optim.Adam([torch.zeros(1)])  # this imports a part of PyTorch, which the peer does before its clock too
     files, started, epochs = sorted(Path(folder).rglob("*.png")), time.perf_counter(), 3
     pixels = np.stack([histofuse.read_image(file).ravel() for file in files])
     PixelNetwork(epochs=epochs, rotation=25).fit(pixels, [file.parent.name for file in files])

@@ -33,5 +33,7 @@ if __name__ == "__main__":
     if source.is_dir():
         found = extractor.run(sorted(source.rglob("*.png")), patch_mode=True, ioconfig=tiles)
     else:
-        found = extractor.run([source], patch_mode=False, ioconfig=tiles, auto_get_mask=False, save_dir=out / "out", output_type="zarr")
+        found = extractor.run(
+            [source], patch_mode=False, ioconfig=tiles, auto_get_mask=False, save_dir=out / "out", output_type="zarr"
+        )
     print(found)

@@ -1,5 +1,6 @@
 """The program: its exit statuses, and how a refusal is shown."""
 
+import gc
 import logging
 import sys
 import warnings
@@ -11,6 +12,7 @@ REFUSED = 2
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # collecting during the imports would add a third to their time
     log = logging.getLogger("histofuse")
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
@@ -27,3 +29,5 @@ def main() -> None:
     except MemoryError:
         print("error: out of memory. Try fewer --workers, a smaller recipe or a larger machine.", file=sys.stderr)
         sys.exit(REFUSED)
+    finally:
+        gc.freeze()  # nor is a last collection needed

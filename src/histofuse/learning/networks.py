@@ -93,11 +93,12 @@ class PixelNetwork(_Trained):
         layers: tuple[str, ...] = (LOGITS, POOL),
         seed: int = 0,
         device: str = "cpu",
+        precision: str = "full",
     ) -> None:
         self.network, self.branches, self.epochs, self.patience = network, branches, epochs, patience
         self.batch, self.optimiser, self.rate, self.rotation = batch, optimiser, rate, rotation
         self.balance, self.seed, self.device = balance, seed, device
-        self.architecture, self.layers = architecture, layers
+        self.architecture, self.layers, self.precision = architecture, layers, precision
 
     def _checked(self, X: Any, y: Vector) -> tuple[Matrix, Vector]:
         self.n_features_in_ = X[:1].shape[1]  # not validated whole: the pixels may be larger than memory
@@ -119,7 +120,9 @@ class PixelNetwork(_Trained):
             shares = np.bincount(targets[examples.validation], minlength=len(self.classes_)).clip(1)
             examples = replace(examples, weights=weights.copy())
             examples.weights[examples.validation] /= shares[targets[examples.validation]]
-        schedule = Schedule(self.epochs, self.batch, self.optimiser, self.rate, self.patience, self.balance, self.seed)
+        schedule = Schedule(
+            self.epochs, self.batch, self.optimiser, self.rate, self.patience, self.balance, self.seed, self.precision
+        )
         self._train(module, forward, examples, schedule, self.device)
         return NetworkScorer(export(module))
 

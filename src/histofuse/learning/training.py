@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -33,6 +33,7 @@ class Schedule:
     patience: int | None = None  # epochs without a better validation loss before it stops
     balance: bool = False  # draw the smaller classes again until all are equal
     seed: int = 0
+    precision: str = "full"  # or fast, for bfloat16
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def train(
             network.train()
             with seeded(schedule.seed * 100_003 + len(history)):
                 order = _draw(examples, schedule, len(history))
-                loss, gradient = _epoch(forward, optimiser, examples, order, schedule.batch, device, advance)
+                loss, gradient = _epoch(forward, optimiser, examples, order, schedule, device, advance)
             if not math.isfinite(loss):
                 raise RecipeError("training diverged: the loss is not a number. Lower the learner's `rate`.")
             network.eval()
@@ -109,17 +110,19 @@ def _epoch(
     optimiser: torch.optim.Optimizer,
     examples: Examples,
     order: Indices,
-    batch: int,
+    schedule: Schedule,
     device: str,
     advance: Callable[[int], None],
 ) -> tuple[float, float]:
     """The mean loss, and the norm of the last gradient."""
     total = torch.zeros((), device=device)
     # Batches of nearly one size: batch normalisation fails on a last batch of one image.
-    batches = np.array_split(order, math.ceil(len(order) / batch))
+    batches = np.array_split(order, math.ceil(len(order) / schedule.batch))
     for rows, targets, weights in _loaded(examples, batches, device):
         optimiser.zero_grad()
-        losses = functional.cross_entropy(_a_column_a_class(forward(rows)), targets, reduction="none")
+        with torch.autocast(rows.device.type, torch.bfloat16) if schedule.precision == "fast" else nullcontext():
+            logits = forward(rows)
+        losses = functional.cross_entropy(_a_column_a_class(logits.float()), targets, reduction="none")
         loss = (losses * weights).mean()
         loss.backward()
         optimiser.step()

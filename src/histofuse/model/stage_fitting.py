@@ -111,7 +111,7 @@ def _learner(method: Method, seed: int) -> Learner:
 
     if isinstance(settings, Ann):
         return Perceptron(**arguments)
-    return PixelNetwork(**arguments, device=method.hardware.device)
+    return PixelNetwork(**arguments, **vars(method.hardware))
 
 
 def _finetuned(
@@ -128,7 +128,7 @@ def _finetuned(
                 **settings.finetune.model_dump(),
                 layers=layers_of(settings),
                 seed=seed,
-                device=method.hardware.device,
+                **vars(method.hardware),
             )
             pixels: Any = dataset.rows_of([method.block(name)], rows)[0]
             tuner.fit(pixels, targets, sample_weights(targets, dataset.groups[rows], method.recipe.equal), inner)
