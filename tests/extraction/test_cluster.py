@@ -56,7 +56,7 @@ def test_results_are_complete_and_identical_when_a_worker_is_killed(cluster, tin
     address, workers = cluster
     files = sorted(write_synthetic_cohort(tmp_path / "cohort", patients=8, images=60, size=48, seed=5).rglob("*.png"))
     images = [ImageRef(str(file)) for file in files]
-    blocks = methods_for([histofuse.load_recipe(tiny_recipe)], images, Compute("cpu").hardware)[0].training_blocks()
+    blocks = methods_for([histofuse.load_recipe(tiny_recipe)], images, Compute("cpu"))[0].training_blocks()
     monkeypatch.setenv("HISTOFUSE_CACHE", str(tmp_path / "on the cluster"))
     chunks = []
     for chunk in stream(images, blocks, Compute(scheduler=address)):

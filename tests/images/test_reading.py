@@ -17,8 +17,7 @@ from xxhash import xxh3_128_digest
 from histofuse.errors import UnreadableImageError
 from histofuse.images.formats import decode_file
 from histofuse.images.reading import open_source, read_image
-from histofuse.images.ref import ImageRef, View
-from histofuse.images.views import apply_view
+from histofuse.images.ref import ImageRef
 from tests.images.test_formats import PICTURE, SAME_PICTURE, pillow
 from tests.slide_files import stained_patch, write_slide
 
@@ -38,8 +37,8 @@ def peak_bytes_of_refusal(path, cause):
 def test_a_file_is_read_once_and_known_by_its_bytes(tmp_path):
     path = tmp_path / "é field.png"
     WAYS["png"](path)
-    ref = ImageRef(str(path), view=View("blurred"))
-    np.testing.assert_array_equal(read_image(ref), apply_view(PICTURE, ref.view))
+    ref = ImageRef(str(path))
+    np.testing.assert_array_equal(read_image(ref), PICTURE)
     source = open_source(ref)
     assert source.digest == xxh3_128_digest(path.read_bytes())
     path.unlink()

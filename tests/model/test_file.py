@@ -125,7 +125,7 @@ def test_fuzzed_models_predict_or_are_refused_and_open_no_other_file(tiny_model,
         else:
             rewritten(tiny_model, path, change_a_byte if trial % 4 == 1 else change_a_value)
         try:
-            assert histofuse.predict(path, synthetic_files[0]).table["p_benign"].between(0, 1).all()
+            assert histofuse.predict(path, synthetic_files[0]).answers.probabilities.sum() == pytest.approx(1)
         except HistofuseError:
             refused += 1
     assert (refused > 200, baited) == (True, [])

@@ -66,7 +66,7 @@ def test_a_breakhis_model_knows_what_is_not_a_breakhis_field(recipe, data, tmp_p
         "glass": (random.normal(235, 2, field.shape), "blank"),
         "grey": (field[:, :, 1], "grey"),
         "blurred": (cv2.GaussianBlur(field, (0, 0), 6), "blurred"),
-        "another stain": (field[:, :, [1, 0, 2]], "colours"),
+        "another stain": (cv2.resize(skimage.data.immunohistochemistry(), (700, 460)), "unlike"),
         "a patch": (field[:96, :96], "scale"),
     }
     for name, (image, _) in strangers.items():

@@ -70,6 +70,10 @@ def test_planted_faults_in_renamed_files(data, tmp_path):
     assert facts["data"]["unreadable"][0]["path"] == "broken.png"
 
 
+def test_patches_that_share_only_a_straight_border_are_not_copies(data):
+    assert histofuse.audit(data / "idc").facts["duplicates"] == []
+
+
 def test_hashing_finds_what_comparing_every_pair_finds():
     random = np.random.default_rng(0)
     originals = cv2.blur(random.integers(0, 256, (3000 * 16, 16, 3)).astype(np.uint8), (2, 2)).reshape(3000, 16, 16, 3)

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.stats import ttest_rel
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 import histofuse
@@ -67,7 +68,7 @@ def mosaics(idc_unseen, tmp_path_factory):
         ]
         for label in "01"
     ]
-    layouts = {folder / f"{n}.png": random.permutation([0, 0, 1, 1]).reshape(2, 2) for n in range(24)}
+    layouts = {folder / f"{n}.png": random.permutation([0, 0, 1, 1]).reshape(2, 2) for n in range(60)}
     for file, layout in layouts.items():
         Image.fromarray(
             np.vstack([np.hstack([patches[own][random.integers(len(patches[own]))] for own in row]) for row in layout])
@@ -90,7 +91,7 @@ def test_hiding_the_hottest_regions_moves_the_score_more_than_hiding_random_ones
             image[np.kron(np.isin(np.arange(16), cells).reshape(4, 4), np.ones((25, 25))) > 0] = image.mean(axis=(0, 1))
             hidden[kind].append(tmp_path / f"{kind}{len(hidden[kind])}.png")
             Image.fromarray(image).save(hidden[kind][-1])
-    assert np.mean(log_odds(idc_model, hidden["hot"]) < log_odds(idc_model, hidden["random"])) > 0.75
+    assert ttest_rel(*(log_odds(idc_model, files) for files in hidden.values()), alternative="less").pvalue < 0.001
 
 
 def test_neighbours_blocks_and_pages(tiny_model, synthetic, synthetic_files, tmp_path):

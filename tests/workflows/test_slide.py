@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import histofuse
-from histofuse.errors import OptionError, SlideError
+from histofuse.errors import OptionError, OutputError, SlideError
 from histofuse.images.tissue import tissue_mask
 from tests.running import run_after, write_table
 from tests.slide_files import damage_tile, write_slide
@@ -88,6 +88,16 @@ def test_no_tissue_and_a_damaged_tile_do_not_end_the_run(tiny_model, patches, tm
     assert 0 < summary["unreadable_tiles"][1] < summary["tiles"][1]
     assert "damaged tiles" in mapped.unreadable[0]["reason"]
     assert "No tissue" in (tmp_path / "out" / "empty.html").read_text(encoding="utf-8")
+
+
+def test_an_earlier_map_is_replaced_but_never_the_users_annotations(tiny_model, patches, tmp_path):
+    write_slide(tmp_path / "s.tif", (3072, 2560), patches, mpp=0.5)
+    for _ in range(2):
+        histofuse.slide(tiny_model, tmp_path / "s.tif", out=tmp_path)
+    (tmp_path / "s.geojson").write_text(drawn := json.dumps({"type": "FeatureCollection", "features": []}))
+    with pytest.raises(OutputError, match="would be overwritten"):
+        histofuse.slide(tiny_model, tmp_path / "s.tif", out=tmp_path)
+    assert (tmp_path / "s.geojson").read_text() == drawn
 
 
 def test_neither_scale_is_guessed(tiny_model, synthetic, synthetic_files, patches, tmp_path):

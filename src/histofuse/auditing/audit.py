@@ -25,7 +25,7 @@ from histofuse.recipe import load_recipe
 
 Json = dict[str, Any]
 
-_BLUR_DEVIATIONS, _LEAST_BLUR = 3.5, 0.7  # below the median sharpness, at one magnification
+_BLUR_DEVIATIONS, _LEAST_BLUR = 3.5, 1.0  # below the median sharpness, at one magnification
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def audit_cohort(cohort: Cohort, split: SplitOptions, compute: Compute) -> Audit
         load_recipe("colour-only"),
         load_recipe("three-channel", {"learner.most_exact": 4000, "learner.landmarks": 512}),
     ]
-    colour, texture = methods_for(recipes, [], replace(compute, device="cpu").hardware)
+    colour, texture = methods_for(recipes, [], compute)
     thumbnail = Block(Pixels(THUMBNAIL))
     blocks = [thumbnail, *colour.training_blocks(), *texture.training_blocks()]
     dataset = extract_dataset(cohort, blocks, replace(compute, skip_unreadable=True), keep_conflicts=True)

@@ -12,7 +12,7 @@ from scipy.fft import dctn
 from histofuse.arrays import Indices, Matrix
 
 THUMBNAIL = 16
-LEAST_LIKENESS = 0.9  # the cosine between signatures; unrelated tissue stays under 0.6
+LEAST_LIKENESS = 0.9  # the cosine between signatures
 _HASHED = 8  # the lowest frequencies in each direction, which recompression changes least
 _TABLES = 20
 _SPARE_BITS = 4  # beyond those that number the images, so that few meet by chance
@@ -25,6 +25,7 @@ def signatures(thumbnails: Matrix) -> Matrix:
     grey = thumbnails.reshape(-1, THUMBNAIL, THUMBNAIL, 3).sum(axis=3, dtype=np.float32)
     # Weighing by frequency keeps two plain gradients, such as two edges of tissue, from matching.
     frequency = np.hypot(*np.indices((THUMBNAIL, THUMBNAIL), dtype=np.float32))
+    frequency[0], frequency[:, 0] = 0, 0  # nor should two straight borders of a scan
     weighed = dctn(grey, axes=(1, 2), norm="ortho", overwrite_x=True) * frequency
     return np.asarray(weighed / (np.linalg.norm(weighed, axis=(1, 2), keepdims=True) + 1e-6))
 

@@ -74,7 +74,7 @@ def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: M
     metrics = {
         "summary": sentences.headline(experiment, order[0], best, len(np.unique(tested[order[0]].rows))),
         "verdict": sentences.against_colour(best.minus(colour_scored, HEADLINE)),
-        **context(experiment),
+        **context(experiment, colour.hardware),
         "ranking": ranking,
         "nested": (nested := _nested(tested)),
         "nested_summary": sentences.nested(nested and nested["scores"][HEADLINE]),
@@ -104,7 +104,7 @@ def milliseconds_per_image(experiment: Experiment, fitted: Fitted) -> float:
     """From decoded pixels to an answer, on one core, with no cache and no network shared with another recipe."""
     refs, method = experiment.dataset.cohort.images, fitted.method
     if method.runners:
-        fitted = Fitted(methods_for([method.recipe], refs, method.hardware)[0], fitted.head)
+        fitted = Fitted(methods_for([method.recipe], refs, experiment.dataset.compute)[0], fitted.head)
     images = [read_image(ref) for ref in refs[:: max(1, len(refs) // _IMAGES_TIMED)][:_IMAGES_TIMED]]
     with one_thread_each():
         fitted.answer(measure_images(fitted.blocks, images[:1]))  # loads kernels and networks

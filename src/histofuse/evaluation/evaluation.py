@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from histofuse.arrays import Vector
+from histofuse.encoders.devices import Hardware
 from histofuse.evaluation import sentences, tables
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
 from histofuse.evaluation.tables import Json
@@ -69,7 +70,7 @@ def evaluate_method(
     metrics = {
         "summary": sentences.headline(experiment, recipe.name, scored, images),
         "verdict": "It is the colour baseline itself." if recipe == colour.recipe else sentences.against_colour(ahead),
-        **context(experiment),
+        **context(experiment, method.hardware),
         "overall": {"images": images, **tables.scores_of(scored)},
         "baselines": {
             "majority": tables.scores_of(Resampled(tables.majority_outcomes(tested, outcomes))),
@@ -95,7 +96,7 @@ def evaluate_method(
     return Evaluation(metrics, tables.predictions(tested, experiment.label), lines, errors, _mistakes(tested, outcomes))
 
 
-def context(experiment: Experiment) -> Json:
+def context(experiment: Experiment, hardware: Hardware) -> Json:
     """The data, split and versions that any figure from an experiment must carry."""
     dataset, protocol = experiment.dataset, experiment.protocol
     split = asdict(protocol.split) | {"files": [str(file) for file in protocol.split.files]}
@@ -111,7 +112,7 @@ def context(experiment: Experiment) -> Json:
             "shared_patients": max(fold.shared_patients for fold in experiment.folds),
             "shared_images": max(fold.shared_images for fold in experiment.folds),
         },
-        "run": {**asdict(dataset.compute.hardware), "from_cache": dataset.from_cache, "versions": versions()},
+        "run": {**asdict(hardware), "from_cache": dataset.from_cache, "versions": versions()},
     }
 
 

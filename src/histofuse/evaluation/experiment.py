@@ -115,7 +115,7 @@ def prepare(
     if protocol.by_magnification:
         require_magnifications(cohort)
     _folds(cohort, protocol, None)  # refuse what can be refused before the long work
-    *methods, colour = methods_for([*recipes, load_recipe(COLOUR_ONLY)], first.images, compute.hardware)
+    *methods, colour = methods_for([*recipes, load_recipe(COLOUR_ONLY)], first.images, compute)
     blocks = [block for method in (*methods, colour) for block in method.training_blocks()]
     stressed = [
         block.seen_as(view) for block in [PROFILE, *blocks] if block.cached and not block.view for view in views

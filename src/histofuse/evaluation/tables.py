@@ -140,8 +140,6 @@ def by_model(tested: OutOfFold) -> list[Json]:
     for result in tested.results:
         trial = result.trial
         place = {"repeat": trial.fold.repeat, "fold": trial.fold.fold, "magnification": trial.magnification}
-        trust = asdict(result.trust) | {"held_out_score": number(result.trust.held_out_score or np.nan)}
-        rows.append(
-            place | {"prevalence": result.prevalence, **trust, "promise": result.trust.promise(), **result.notes}
-        )
+        trust = asdict(result.trust) | {"promise": result.trust.promise(tested.dataset.by_patient)}
+        rows.append(place | {"prevalence": result.prevalence} | trust | result.notes)
     return rows

@@ -21,7 +21,7 @@ _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK
 
 
 class Source(NamedTuple):
-    """An image that has been read but not decoded. Neither part depends on the view."""
+    """An image that has been read but not decoded."""
 
     digest: bytes  # 16 bytes of XXH3
     decode: Callable[[], Image]
@@ -46,14 +46,9 @@ def open_source(ref: ImageRef) -> Source:
 
 
 def read_image(image: ImageRef | str | os.PathLike[str]) -> Image:
-    """The pixels of a file or a reference, with its view applied: (rows, columns, 3), C-contiguous."""
+    """The pixels of a file or a reference: (rows, columns, 3), C-contiguous."""
     ref = image if isinstance(image, ImageRef) else ImageRef(os.fspath(image))
-    pixels = open_source(ref).decode()
-    if ref.view is None:
-        return pixels
-    from histofuse.images.views import apply_view
-
-    return apply_view(pixels, ref.view)
+    return open_source(ref).decode()
 
 
 def _file_content(path: str) -> bytes:

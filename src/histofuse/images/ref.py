@@ -21,9 +21,8 @@ class View(NamedTuple):
 
 
 class ImageRef(NamedTuple):
-    """A file, a row of an HDF5 file or a region of a slide, and a view of it."""
+    """A file, a row of an HDF5 file or a region of a slide."""
 
     path: str
     row: int | None = None
     region: Region | None = None
-    view: View | None = None

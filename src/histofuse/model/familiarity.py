@@ -67,8 +67,8 @@ def fit_familiarity(profiles: Matrix, vectors: Matrix, groups: Indices) -> Famil
         bool(profile.is_grey(profiles).mean() > 0.05),
         (float(side.min()), float(side.max())),
         float(np.quantile(sharpness, 1 - _USUAL_SHARE) - _BLUR_MARGIN),
-        _neighbourhood(_colour(profiles), groups, margin=1.3),
-        _neighbourhood(_texture(profiles), groups, margin=2.0),
+        _neighbourhood(_colour(profiles), groups, margin=1.15),
+        _neighbourhood(_texture(profiles), groups, margin=1.5),
         _neighbourhood(vectors, groups, margin=1.05),
     )
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from histofuse.descriptors import DESCRIPTORS
 from histofuse.encoders.catalogue import ENCODERS
-from histofuse.encoders.devices import Hardware
 from histofuse.errors import OptionError, WeightsError, suggestion
 from histofuse.extraction.blocks import Block, Described, Pixels
 from histofuse.extraction.options import Compute
@@ -28,8 +27,7 @@ def requested_blocks(
         {"name": "of these features", "prepare": prepare, "features": dict(zip(features, settings, strict=True))}
     )
     try:
-        hardware = compute.hardware if any("encoder" in own for own in settings) else Hardware()
-        (method,) = methods_for([recipe], [], hardware)
+        (method,) = methods_for([recipe], [], compute)
     except WeightsError as error:
         if unknown := [own["encoder"] for own in settings if f"'{own.get('encoder')}' is no known" in str(error)]:
             advice = suggestion(unknown[0], [*DESCRIPTORS, *ENCODERS])

@@ -16,6 +16,7 @@ from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import UnreadableImageError
 from histofuse.extraction.blocks import Block, Described, Pixels
+from histofuse.extraction.options import Compute
 from histofuse.images.reading import read_image
 from histofuse.images.ref import ImageRef, View
 from histofuse.recipe.schema import Cnn, DescriptorBlock, EncoderBlock, Recipe
@@ -67,8 +68,10 @@ def layers_of(settings: EncoderBlock) -> tuple[str, ...]:
     return settings.layers or entry_of(settings.encoder).layers
 
 
-def methods_for(recipes: Sequence[Recipe], images: Sequence[ImageRef], hardware: Hardware) -> list[Method]:
+def methods_for(recipes: Sequence[Recipe], images: Sequence[ImageRef], compute: Compute) -> list[Method]:
     """Blocks that use one encoder at one size share a network, so that all their layers come from one pass."""
+    # Looking for a GPU may import PyTorch.
+    hardware = compute.hardware if any(recipe.runs_a_network for recipe in recipes) else Hardware()
     encoders = [
         {name: settings for name, settings in recipe.features.items() if isinstance(settings, EncoderBlock)}
         for recipe in recipes

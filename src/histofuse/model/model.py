@@ -46,6 +46,8 @@ class Model:
 
     def for_work(self, compute: Compute, images: float = math.inf) -> "Model":
         """The model on the hardware that suits so many images."""
+        if not self.fitted.method.recipe.runs_a_network:
+            return self
         if compute.device == "auto" and images < _FEWEST_IMAGES_FOR_A_GPU:
             compute = replace(compute, device="cpu")
         return replace(self, fitted=self.fitted.on(compute.hardware))
@@ -67,17 +69,15 @@ class Model:
         lines = [
             f"The model is {self.fitted.method.recipe.name}, trained on {sum(card.images.values()):,} {kind} of {whom}."
         ]
-        if not card.patients:
-            lines.append("Patients were ignored in training, so its confidence is too high for new patients.")
         lines += [f"'{label}' means {meaning}." for label, meaning in card.meanings.items()]
         shares = ", ".join(f"{share:.0%} {label}" for label, share in card.prevalence.items())
         lines.append(f"Its probabilities assume that the images are {shares}.")
         if trust.sensitivity:
             lines.append(
-                f"It answers '{card.classes[1]}' from a probability of {trust.threshold:.3f}, which on held-out "
-                f"patients gave a sensitivity of {trust.sensitivity:.0%} and a specificity of "
-                f"{trust.held_out_specificity:.0%}."
+                f"It answers '{card.classes[1]}' from a probability of {trust.threshold:.3f}. On held-out "
+                f"{'patients' if card.patients else 'images'}, that gave a sensitivity of {trust.sensitivity:.0%} "
+                f"and a specificity of {trust.held_out_specificity:.0%}."
             )
         if card.solver not in (None, "exact"):
             lines.append(f"There were too many images for an exact SVM, so its solver is: {card.solver}.")
-        return [*lines, trust.promise()]
+        return [*lines, trust.promise(bool(card.patients))]

@@ -65,7 +65,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
     scored = np.isfinite(scores[:, 0])
     calibration = Calibration(_SVM_SLOPE if isinstance(recipe.learner, Svm) else 1.0, np.zeros(len(present)))
     held_out = None
-    if scored.any():
+    if len(np.unique(targets[scored])) > 1:
         # A patient's images are neither one observation nor independent ones.
         evidence = np.sqrt(scored.sum() * len(np.unique(groups[scored])))
         calibration = fit_calibration(

@@ -32,9 +32,11 @@ class Trust:
     def doubt(self) -> str:
         return f"less than {self.least_confidence:.0%} sure"
 
-    def promise(self) -> str:
+    def promise(self, by_patient: bool = True) -> str:
         """What `ok` can be taken to mean, in a sentence."""
         rule = f"An answer less than {self.least_confidence:.0%} sure is marked uncertain."
+        if not by_patient:
+            return f"{rule} Patients were ignored, so that is too trusting for new ones, and no rate is promised."
         if not self.held_out_patients:
             return f"There were too few patients to calibrate the probabilities, so no error rate is promised. {rule}"
         if not self.error_rate_reached:

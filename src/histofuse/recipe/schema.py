@@ -172,6 +172,11 @@ class Recipe(Settings):
     error_rate: Annotated[float, Field(gt=0, lt=1)] = 0.1
     two_stage: bool = False
 
+    @property
+    def runs_a_network(self) -> bool:
+        """On pixels, where a GPU or a lower precision can help."""
+        return not all(isinstance(block, DescriptorBlock) for block in self.features.values())
+
     @model_validator(mode="after")
     def _pixels_go_to_a_cnn(self) -> Self:
         pixels = [isinstance(block, PixelBlock) for block in self.features.values()]

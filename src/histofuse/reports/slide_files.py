@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from histofuse.errors import OutputError
 from histofuse.images.slide import open_slide
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, UNREADABLE
 from histofuse.reports import pictures
@@ -13,6 +15,7 @@ from histofuse.slidemap.mapping import SlideMap
 
 _OVERVIEW_SIDE = 4096
 _TILES_SHOWN = 12
+_GEOJSON_START = '{"type":"FeatureCollection","features":[\n'
 _CLASS_COLOURS = [
     (33, 102, 172),
     (178, 24, 43),
@@ -24,6 +27,15 @@ _CLASS_COLOURS = [
     (204, 121, 167),
 ]
 _STATUS_COLOURS = {UNCERTAIN: (240, 228, 66), UNFAMILIAR: (120, 120, 120), UNREADABLE: (0, 0, 0)}
+
+
+def protect_annotations(folder: Path, name: str) -> None:
+    """QuPath users keep their own <name>.geojson beside a slide, and it may be a day's work."""
+    if (path := folder / f"{name}.geojson").is_file():
+        with path.open(encoding="utf-8", errors="replace") as file:
+            ours = file.read(len(_GEOJSON_START)) == _GEOJSON_START and (folder / f"{name}.tiles.csv").exists()
+        if not ours:
+            raise OutputError(f"{path} is not a map from an earlier run, and would be overwritten. Give another --out.")
 
 
 def geojson(mapped: SlideMap) -> str:
@@ -46,7 +58,7 @@ def geojson(mapped: SlideMap) -> str:
         }
         feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}, "properties": properties}
         features.append(json.dumps(feature, separators=(",", ":")))
-    return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
+    return _GEOJSON_START + ",\n".join(features) + "\n]}\n"
 
 
 def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:

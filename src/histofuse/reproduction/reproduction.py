@@ -10,6 +10,7 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.groups import require_patients
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions, SplitOptions
+from histofuse.encoders.devices import Hardware
 from histofuse.errors import WeightsError
 from histofuse.evaluation.evaluation import context
 from histofuse.evaluation.experiment import Experiment, Protocol
@@ -62,7 +63,7 @@ class Plan:
             except WeightsError as error:
                 unavailable[name] = str(error).splitlines()[0]
         usable = {name: recipe for name, recipe in recipes.items() if name not in unavailable}
-        methods = dict(zip(usable, methods_for(list(usable.values()), first.images, compute.hardware), strict=True))
+        methods = dict(zip(usable, methods_for(list(usable.values()), first.images, compute), strict=True))
         return cls(
             paper,
             loaded,
@@ -88,7 +89,8 @@ class Plan:
         datasets = {target: extract_dataset(cohort, blocks, self.compute) for target, cohort in self.cohorts.items()}
         first = next(iter(datasets.values()))
         experiments = {column: Experiment.of(first, Protocol(split)) for column, split in self.splits.items()}
-        result = context(experiments["patients"])
+        hardware = next((method.hardware for method in self.methods.values()), Hardware())
+        result = context(experiments["patients"], hardware)
         result["warnings"] += [f"Under the paper's protocol: {line}" for line in experiments["protocol"].leaks()]
         result["warnings"] += self._sample_warnings(first.cohort)
         result |= {

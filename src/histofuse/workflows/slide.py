@@ -8,7 +8,7 @@ import numpy as np
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.reports.files import check_folder, distinct_stems, write_files
-from histofuse.reports.slide_files import geojson, slide_page
+from histofuse.reports.slide_files import geojson, protect_annotations, slide_page
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
 from histofuse.workflows.options import COMPUTE, Location, as_list, sorted_options
@@ -35,8 +35,11 @@ def slide(
     loaded = as_model(model).for_work(compute)
     tile_mpp = model_scale(loaded.card, model_mpp)
     paths, unreadable = find_slides(as_list(slides), mpp, compute.skip_unreadable)
-    maps, statements = [], loaded.statements()
-    for path, name in zip(paths, distinct_stems(map(str, paths)), strict=True):
+    maps, statements, names = [], loaded.statements(), distinct_stems(map(str, paths))
+    if folder:
+        for name in names:
+            protect_annotations(folder, name)
+    for path, name in zip(paths, names, strict=True):
         maps.append(mapped := map_slide(loaded, path, name, mpp, tile_mpp, compute))
         if damaged := mapped.summary()["unreadable_tiles"]:
             unreadable.append({"path": str(path), "reason": f"damaged tiles: {damaged:,} of {len(mapped.boxes):,}"})

@@ -39,7 +39,7 @@ def train(
     if by_patient := how.split.split == "patient":
         require_patients(cohort)
     check_sensitivity(sensitivity, len(cohort.classes))
-    (method,) = methods_for([loaded], cohort.images, how.compute.hardware)
+    (method,) = methods_for([loaded], cohort.images, how.compute)
     dataset = replace(extract_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
     model = train_model(method, dataset, how.data.target, how.split.seed, sensitivity)
     return save_model(model, path) if path else model
