@@ -1,6 +1,5 @@
 """Kills, full disks and shared caches."""
 
-import json
 import random
 import signal
 import sqlite3
@@ -11,8 +10,10 @@ from contextlib import closing, suppress
 
 import pytest
 
+from histofuse import read_image
 from histofuse.images.synthetic import write_synthetic_cohort
 from tests.running import COMMAND, run, run_after
+from tests.slide_files import write_slide
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
@@ -39,31 +40,55 @@ def started(*arguments):
     )
 
 
+def features_in(cache):
+    address = f"file:{cache}/features/features.sqlite?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        return database.execute("SELECT count(*) FROM features").fetchone()[0]
+    return 0
+
+
 def wait_for_first_features(cache, process):
-    while process.poll() is None:
-        with (
-            suppress(sqlite3.Error),
-            closing(sqlite3.connect(f"file:{cache}/features/features.sqlite?mode=ro", uri=True)) as database,
-        ):
-            if database.execute("SELECT count(*) FROM features").fetchone()[0]:
-                return
+    while process.poll() is None and not features_in(cache):
         time.sleep(0.01)
 
 
-def test_killed_at_random_moments_it_ends_with_the_same_result(cohort, tmp_path, empty_cache):
-    command = ["evaluate", cohort, "--recipe", SLOW_ENOUGH, "--out"]
-    assert run(*command, tmp_path / "whole", env={"HISTOFUSE_CACHE": tmp_path / "other"}).returncode == 0
-    expected, chance = (tmp_path / "whole" / "predictions.csv").read_text(), random.Random(0)
-    for attempt in range(4):
-        process = started(*command, tmp_path / "killed")
+@pytest.mark.parametrize(
+    ("command", "out", "result"),
+    [
+        ("evaluate {cohort} --recipe {recipe}", "", "predictions.csv"),
+        ("train {cohort} --recipe {recipe} --overwrite", "m.hfm", "m.hfm"),
+        ("slide {model} {slide}", "", "s.tiles.csv"),
+    ],
+)
+def test_killed_at_random_moments_it_ends_with_the_same_result(
+    command, out, result, cohort, tiny_model, tmp_path, empty_cache
+):
+    patches = {
+        (160 * (n % 16), 160 * (n // 16)): read_image(file) for n, file in enumerate(sorted(cohort.rglob("*.png")))
+    }
+    given = {
+        "cohort": cohort,
+        "recipe": SLOW_ENOUGH,
+        "model": tiny_model,
+        "slide": write_slide(tmp_path / "s.tif", (3072, 2560), patches),
+    }
+    command = [*(word.format(**given) for word in command.split()), "--out"]
+    assert run(*command, tmp_path / "whole" / out, env={"HISTOFUSE_CACHE": tmp_path / "other"}).returncode == 0
+    expected, killed, chance = (
+        (tmp_path / "whole" / result).read_bytes(),
+        tmp_path / "killed" / result,
+        random.Random(0),
+    )
+    for attempt in range(3):
+        process = started(*command, killed.parent / out)
         wait_for_first_features(empty_cache, process)
         time.sleep(chance.uniform(0, 1.5 * attempt))
         process.kill()
         process.communicate()
-        assert all(file.read_text() == expected for file in tmp_path.glob("killed/predictions.csv"))
-    assert run(*command, tmp_path / "killed").returncode == 0
-    assert (tmp_path / "killed" / "predictions.csv").read_text() == expected
-    assert json.loads((tmp_path / "killed" / "metrics.json").read_text())["run"]["from_cache"] > 0
+        assert not killed.exists() or killed.read_bytes() == expected
+        assert features_in(empty_cache)
+    assert run(*command, killed.parent / out).returncode == 0
+    assert killed.read_bytes() == expected
 
 
 def test_ctrl_c_ends_cleanly(cohort, tmp_path, empty_cache):

@@ -19,6 +19,7 @@ from histofuse.encoders.pretrained import load_pretrained
 from histofuse.encoders.small_cnns import ByteDropout, MultiCnn, SimpleCnn
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import RecipeError, WeightsError
+from histofuse.recipe import load_recipe
 from tests.running import run
 
 
@@ -139,3 +140,9 @@ def test_byte_dropout_drops_its_share_and_keeps_the_mean():
     dropped = ByteDropout(0.25)(torch.ones(100_003))
     assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.005)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_a_folder_of_results_named_after_an_encoder_is_not_its_weights(tmp_path):
+    (tmp_path / "resnet50").mkdir()
+    (tmp_path / "r.toml").write_text('features.deep.encoder = "resnet50"')
+    assert load_recipe(tmp_path / "r.toml").encoders == ["resnet50"]

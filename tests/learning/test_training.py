@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from histofuse.learning import checkpoints
-from histofuse.learning.networks import Perceptron, PixelNetwork, _rotated
+from histofuse.learning.networks import Perceptron, PixelNetwork, _for_balanced_draws, _rotated
 from histofuse.learning.training import Examples, Schedule, _draw
 
 FOLD = [(np.arange(60), np.arange(60, 80))]
@@ -71,3 +71,9 @@ def test_balancing_draws_the_smaller_class_again_and_no_validation_row():
 
 def test_rotation_leaves_no_black_corners():
     assert _rotated(torch.full((4, 20, 20, 3), 200, dtype=torch.uint8), 25).min() == pytest.approx(200, abs=0.01)
+
+
+def test_balanced_draws_are_not_weighed_a_second_time():
+    targets = np.array([0, 0, 0, 1, 0, 0, 1])
+    examples = Examples(np.zeros((7, 1)), targets, np.where(targets, 2.5, 1), np.arange(4), np.arange(4, 7))
+    assert _for_balanced_draws(examples).tolist() == [1, 1, 1, 1, 0.5, 0.5, 1]

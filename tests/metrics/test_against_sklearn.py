@@ -59,6 +59,7 @@ def test_patient_accuracy_worked_by_hand():
     assert scored.values["patient_accuracy"] == pytest.approx((1 / 4 + 1 + 1 / 2) / 3)
     assert scored.values["balanced_patient_accuracy"] == pytest.approx((1 / 4 + 3 / 4) / 2)
     assert scored.estimates()["image_accuracy"] == Estimate(pytest.approx(3 / 7))  # too few for an interval
+    assert scored.minus(scored, "image_accuracy") == Estimate(0)
 
 
 @pytest.mark.parametrize("patients", [30, 1500])

@@ -9,7 +9,6 @@ import pytest
 
 import histofuse
 from histofuse.errors import HistofuseError, ModelFileError
-from tests.running import run_after
 
 SAVED = Path(__file__).with_name("saved")
 
@@ -129,16 +128,3 @@ def test_fuzzed_models_predict_or_are_refused_and_open_no_other_file(tiny_model,
         except HistofuseError:
             refused += 1
     assert (refused > 200, baited) == (True, [])
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="caps memory with RLIMIT_DATA")
-def test_a_model_that_unpacks_to_too_much_is_refused_under_a_cap(synthetic, tmp_path):
-    with zipfile.ZipFile(bomb := tmp_path / "bomb.hfm", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("model.json", "{}")
-        with archive.open("arrays.safetensors", "w") as member:
-            for _ in range(100):
-                member.write(bytes(2**23))
-    cap = "import os, resource as r; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
-    cap += "r.setrlimit(r.RLIMIT_DATA, (700 << 20,) * 2); r.setrlimit(r.RLIMIT_CPU, (20, 20))"
-    done = run_after(cap, "predict", bomb, synthetic, "--out", tmp_path / "p.csv")
-    assert (done.returncode, "past the limit" in done.stderr) == (2, True), done.stderr

@@ -10,10 +10,12 @@ import histofuse
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.extraction.options import Compute
+from histofuse.images.synthetic import write_synthetic_cohort
 from histofuse.learning.base import Learner
 from histofuse.learning.rows import Rows
 from histofuse.model.file import _packed
 from histofuse.model.fitting import fit_method
+from histofuse.model.stage_fitting import _inner_folds
 from tests.running import write_table
 
 RECIPES = [
@@ -93,3 +95,30 @@ def test_labels_shuffled_among_patients_score_at_chance_unless_images_are_split(
             found.append(overall["scores"]["auc"]["value"])
     assert np.mean(scores["patient"]) == pytest.approx(0.5, abs=0.1)
     assert np.mean(scores["image"]) > 0.65
+
+
+def test_a_fine_tuned_encoder_is_calibrated_only_on_patients_that_it_did_not_learn_from(
+    synthetic, tiny_recipe, monkeypatch
+):
+    seen, fit = [], Learner.fit
+    monkeypatch.setattr(Learner, "fit", lambda self, X, y, w, inner: seen.append(inner) or fit(self, X, y, w, inner))
+    histofuse.train(synthetic, f"{tiny_recipe}+features.deep.finetune.epochs=1")
+    tuning, calibrating = seen
+    assert not set(tuning[0][0]) & {row for _, test in calibrating for row in test}
+
+
+def test_a_second_cohort_without_ids_is_answered_by_the_model_that_train_makes(synthetic, tmp_path):
+    files = sorted(write_synthetic_cohort(tmp_path / "other", patients=4, size=64, seed=9).rglob("*.png"))
+    table = write_table(tmp_path / "t.csv", [(file, file.parts[-3]) for file in files], ("path", "label"))
+    (model,) = histofuse.evaluate(synthetic, "colour-only", test=table).metrics["models"]
+    assert (
+        model["held_out_patients"] == histofuse.train(synthetic, "colour-only").fitted.head.trust.held_out_patients == 8
+    )
+
+
+def test_no_inner_fold_holds_out_the_only_patient_of_a_class():
+    groups = np.arange(44) // 4
+    targets = np.where(groups == 10, 2, groups % 2)
+    folds = _inner_folds(targets, groups, 0)
+    assert [set(targets[train]) for train, _ in folds] == [{0, 1, 2}] * 5
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(40))

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +147,15 @@ def test_refusals_before_any_work(synthetic, synthetic_files, tmp_path):
         histofuse.evaluate(synthetic, by_magnification=True)
     with pytest.raises(SplitError, match="--folds 8"):
         histofuse.evaluate(synthetic, folds=10)
+
+
+def test_pcam_as_hdf5_with_its_own_split(synthetic_files, tmp_path):
+    for number, part in enumerate(("train", "valid", "test")):
+        files, stem = synthetic_files[number::3], f"{tmp_path}/camelyonpatch_level_2_split_{part}"
+        with h5py.File(f"{stem}_x.h5", "w") as x, h5py.File(f"{stem}_y.h5", "w") as y:
+            x["x"] = [histofuse.read_image(file) for file in files]
+            y["y"] = np.array([file.parts[-3] == "malignant" for file in files], np.uint8).reshape(-1, 1, 1, 1)
+    evaluation = histofuse.evaluate(tmp_path, "three-channel", split="official", out=tmp_path / "run")
+    assert evaluation.predictions["path"].str.contains("test_x.h5#").tolist() == [True] * 32
+    assert value(evaluation.metrics["overall"], "auc") > 0.8
+    assert "no patient ids" in evaluation.metrics["warnings"][0]

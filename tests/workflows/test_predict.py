@@ -34,6 +34,8 @@ def test_a_row_for_every_input_and_an_answer_for_every_patient(tiny_model, synth
     ]
     assert patients["p_benign"][0] == pytest.approx(images["p_benign"][:2].mean())
     assert patients["status"][1:].tolist() == ["unreadable", "unfamiliar"]
+    histofuse.predict(tiny_model, synthetic_files[0], out=tmp_path / "p.csv")
+    assert not (tmp_path / "p.patients.csv").exists()
 
 
 def test_an_answer_does_not_depend_on_the_other_images(tiny_model, synthetic_files, empty_cache):

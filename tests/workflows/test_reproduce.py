@@ -5,6 +5,7 @@ import histofuse
 from histofuse.errors import OptionError, WeightsError
 from histofuse.evaluation.experiment import Experiment
 from histofuse.reproduction.paper import load_paper, paper_names
+from tests.running import rows_of, write_table
 
 
 @pytest.mark.parametrize("name", paper_names())
@@ -42,6 +43,13 @@ def test_a_row_without_weights_reads_not_run(synthetic, tmp_path, monkeypatch):
     assert [cell["text"] for cell in result["tables"][0]["rows"][0]["columns"].values()][1:] == ["not run"] * 2
     assert "cannot download alexnet" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert any("not the paper's data" in line for line in result["warnings"])
+
+
+def test_without_patient_ids_only_the_papers_own_split_of_images_runs(synthetic_files, tmp_path):
+    table = write_table(tmp_path / "t.csv", [row[:2] for row in rows_of(synthetic_files[::4])], ("path", "label"))
+    result = histofuse.reproduce("multi-cnn", table, rows="1-CNN", out=tmp_path)
+    _, protocol, patients = result["tables"][0]["rows"][0]["columns"].values()
+    assert (protocol["value"] is not None, patients["text"]) == (True, "not run")
 
 
 def test_an_estimate_runs_nothing(synthetic, tmp_path):

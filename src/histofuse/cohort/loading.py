@@ -70,7 +70,9 @@ def _found_in(path: Path, options: DataOptions) -> Found:
 def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -> Cohort:
     given, notes = found.columns, list(found.notes)
     if options.target not in given:
-        raise OptionError(f"{name} has no subtypes. Use BreaKHis or a table with a subtype column, or drop --target.")
+        raise OptionError(
+            f"{name} has no subtypes. Use BreaKHis or a table with a subtype column, or learn the diagnosis alone."
+        )
     blank = [""] * len(found.images)
     patients = given.get("patient", blank)
     if options.patient_pattern is not None:

@@ -1,6 +1,8 @@
 """Pretrained networks known by a short name: weights, input, layers and licence in one record."""
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from histofuse.encoders.network import LAST, POOL
@@ -11,7 +13,7 @@ class Entry:
     """`source` is a hub id or `torchvision:<name>`. What is left out here comes from the source's own config."""
 
     source: str
-    licence: str
+    licence: str = field(repr=False)  # the repr is a cache key
     layers: tuple[str, ...] = (POOL,)
     size: int | None = None
     aliases: dict[str, str] = field(default_factory=dict)
@@ -21,7 +23,6 @@ class Entry:
     deviation: tuple[float, ...] | None = None
     file: str = "model.safetensors"
     gated: bool = False
-    tried: bool = False  # whether the maintainers have run its real weights
 
 
 _DENSENET_LAYERS = {
@@ -32,8 +33,8 @@ _DENSENET_LAYERS = {
 _IMAGENET = "BSD-3-Clause; trained on ImageNet"
 
 ENCODERS = {
-    "densenet201": Entry("timm/densenet201.tv_in1k", _IMAGENET, aliases=_DENSENET_LAYERS, tried=True),
-    "resnet50": Entry("timm/resnet50.a1_in1k", "Apache-2.0; trained on ImageNet", tried=True),
+    "densenet201": Entry("timm/densenet201.tv_in1k", _IMAGENET, aliases=_DENSENET_LAYERS),
+    "resnet50": Entry("timm/resnet50.a1_in1k", "Apache-2.0; trained on ImageNet"),
     "vgg16": Entry("timm/vgg16.tv_in1k", _IMAGENET),
     "inception-resnet-v2": Entry("timm/inception_resnet_v2.tf_in1k", "Apache-2.0; trained on ImageNet", size=299),
     "alexnet": Entry(
@@ -49,9 +50,9 @@ ENCODERS = {
         arguments={"aux_logits": False, "transform_input": True, "init_weights": False},
     ),
     "squeezenet": Entry("torchvision:squeezenet1_1", _IMAGENET, size=227, aliases={LAST: "features", POOL: "features"}),
-    "dinov2-small": Entry("timm/vit_small_patch14_dinov2.lvd142m", "Apache-2.0", size=224, tried=True),
-    "dinov2-base": Entry("timm/vit_base_patch14_dinov2.lvd142m", "Apache-2.0", size=224, tried=True),
-    "convnext-tiny": Entry("timm/convnext_tiny.fb_in22k", "Apache-2.0; trained on ImageNet-22k", tried=True),
+    "dinov2-small": Entry("timm/vit_small_patch14_dinov2.lvd142m", "Apache-2.0", size=224),
+    "dinov2-base": Entry("timm/vit_base_patch14_dinov2.lvd142m", "Apache-2.0", size=224),
+    "convnext-tiny": Entry("timm/convnext_tiny.fb_in22k", "Apache-2.0; trained on ImageNet-22k"),
     "uni": Entry(
         "MahmoodLab/UNI",
         "CC BY-NC-ND 4.0: non-commercial",
@@ -91,3 +92,13 @@ ENCODERS = {
 def entry_of(encoder: str) -> Entry:
     """The record of a short name; anything else is taken as a timm name, a hub id or a local path."""
     return ENCODERS.get(encoder) or Entry(encoder, "see its source")
+
+
+def local_weights(source: str, folder: Path = Path()) -> Path | None:
+    """The file or folder that a source names. A folder of results that is named after an encoder is not one."""
+    path = folder / Path(source).expanduser()
+    return (
+        path
+        if os.path.isfile(path / "config.json") or (path.suffix == ".safetensors" and os.path.isfile(path))
+        else None
+    )

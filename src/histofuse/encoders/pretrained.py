@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from histofuse.encoders.backbones import build_backbone, import_transformers, timm_arguments
-from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of
+from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of, local_weights
 from histofuse.encoders.hub import download_failure, hub_file
 from histofuse.encoders.network import IMAGENET_DEVIATION, IMAGENET_MEAN, Architecture
 from histofuse.errors import WeightsError, suggestion
@@ -41,7 +41,7 @@ def _load(entry: Entry) -> Loaded:
     if entry.source.startswith("torchvision:"):
         return _from_torchvision(entry)
     local = Path(entry.source).expanduser()
-    if local.is_dir():
+    if local.is_dir() and local_weights(entry.source):
         return _from_files(entry, local.joinpath)
     if local.suffix == ".safetensors":
         if not local.is_file():
@@ -54,6 +54,8 @@ def _load(entry: Entry) -> Loaded:
                 "or name a timm model in the block's `architecture` setting."
             )
         return _from_files(replace(entry, file=local.name), local.parent.joinpath)
+    if local.is_dir() and "/" in entry.source:
+        raise WeightsError(f"{local} has no config.json. Give a folder with one, or a .safetensors file.")
     repository = entry.source.removeprefix("hf-hub:") if "/" in entry.source else _timm_repository(entry.source)
     return _from_files(entry, partial(hub_file, repository))
 

@@ -3,11 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import xxhash
 
-from histofuse.encoders.catalogue import entry_of
+from histofuse.encoders.catalogue import entry_of, local_weights
 from histofuse.encoders.network import Architecture, Network
 from histofuse.progress import log
 from histofuse.storage import keep, kept
@@ -37,10 +36,9 @@ def cut_encoder(
 
 def _local_content(source: str) -> str:
     """Local weights can change under their name, so they are known by what they hold."""
-    path = Path(source).expanduser()
-    files = (
-        sorted(path.iterdir()) if path.is_dir() else [path, *path.parent.glob("*config.json")] if path.is_file() else []
-    )
+    if not (path := local_weights(source)):
+        return ""
+    files = sorted(path.iterdir()) if path.is_dir() else [path, *sorted(path.parent.glob("*config.json"))]
     digest = xxhash.xxh3_128()
     for file in files:
         if file.suffix in (".safetensors", ".json"):

@@ -56,7 +56,8 @@ class Comparison:
 def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: Method, pictures: bool) -> Comparison:
     tested = {method.recipe.name: experiment.run(method) for method in methods}
     scored = {name: Resampled(own.outcomes()) for name, own in tested.items()}
-    order = sorted(scored, key=lambda name: -np.nan_to_num(scored[name].values[HEADLINE]))
+    ranked_by = "image_accuracy" if np.isnan(next(iter(scored.values())).values[HEADLINE]) else HEADLINE
+    order = sorted(scored, key=lambda name: -scored[name].values[ranked_by])
     best = scored[order[0]]
     colour_scored = scored.get(COLOUR_ONLY) or Resampled(experiment.run(colour).outcomes())
     ranking = [
@@ -93,7 +94,8 @@ def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: M
 def _nested(tested: dict[str, OutOfFold]) -> Json | None:
     """In each fold, take the recipe that did best on that fold's inner folds: no test patient has a say."""
     inner = np.array([[result.trust.held_out_score for result in own.results] for own in tested.values()], dtype=float)
-    if np.isnan(inner).any():
+    # In two stages the inner score is of the diagnosis, which says nothing of the subtypes.
+    if np.isnan(inner).any() or any(own.last.head.second for own in tested.values()):
         return None
     chosen = [list(tested)[position] for position in inner.argmax(axis=0)]
     mixed = replace(tested[chosen[0]], results=[tested[name].results[trial] for trial, name in enumerate(chosen)])
@@ -102,9 +104,8 @@ def _nested(tested: dict[str, OutOfFold]) -> Json | None:
 
 def milliseconds_per_image(experiment: Experiment, fitted: Fitted) -> float:
     """From decoded pixels to an answer, on one core, with no cache and no network shared with another recipe."""
-    refs, method = experiment.dataset.cohort.images, fitted.method
-    if method.runners:
-        fitted = Fitted(methods_for([method.recipe], refs, experiment.dataset.compute)[0], fitted.head)
+    refs = experiment.dataset.cohort.images
+    fitted = Fitted(methods_for([fitted.method.recipe], refs, experiment.dataset.compute.local)[0], fitted.head)
     images = [read_image(ref) for ref in refs[:: max(1, len(refs) // _IMAGES_TIMED)][:_IMAGES_TIMED]]
     with one_thread_each():
         fitted.answer(measure_images(fitted.blocks, images[:1]))  # loads kernels and networks

@@ -58,8 +58,9 @@ class Experiment:
 
     @classmethod
     def of(cls, dataset: Dataset, protocol: Protocol) -> "Experiment":
-        dataset = replace(dataset, by_patient=dataset.cohort.has_patients and not protocol.ignores_patients)
         folds = _folds(dataset.cohort, protocol, dataset.fingerprints)
+        has_ids = (dataset.cohort.table["patient"].iloc[folds[0].train] != "").all()
+        dataset = replace(dataset, by_patient=bool(has_ids) and not protocol.ignores_patients)
         return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
 
     @property

@@ -45,6 +45,6 @@ def gap(difference: Estimate) -> str:
 
 def nested(estimate: dict[str, float | None] | None) -> str:
     if not estimate or estimate["value"] is None:
-        return "There are too few patients for a nested estimate."
+        return "There is no nested estimate: that needs more patients of each class, and recipes of one stage."
     interval = "" if estimate["low"] is None else f" (95% interval {estimate['low']:.0%} to {estimate['high']:.0%})"
     return f"The fair estimate, choosing the recipe in each training fold, is {estimate['value']:.0%}{interval}."

@@ -37,7 +37,7 @@ class Reference:
         classes = model.card.classes
         cohort = load_cohort(data, replace(options, target=model.card.target), classes=classes)
         fitted = model.for_work(compute, len(cohort)).fitted
-        dataset = extract_dataset(cohort, fitted.blocks, compute)
+        dataset = extract_dataset(cohort, fitted.blocks, replace(compute, skip_unreadable=True))
         vectors = [fitted.embedded(piece) for piece in dataset.pieces(fitted.blocks, np.arange(len(dataset.cohort)))]
         table = dataset.cohort.table
         negative = table["label"] == classes[0] if len(classes) == 2 else table["diagnosis"].str.casefold() == "benign"

@@ -1,6 +1,6 @@
 """Where and how the heavy work runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from histofuse.encoders.devices import Hardware, choose_hardware, usable_cores
@@ -28,6 +28,11 @@ class Compute:
     @property
     def threads(self) -> int:
         return self.workers or usable_cores()
+
+    @cached_property
+    def local(self) -> "Compute":
+        """For the work that stays on this machine. With a cluster, `device` speaks of the workers."""
+        return replace(self, scheduler=None, device="auto") if self.scheduler else self
 
     @cached_property
     def hardware(self) -> Hardware:

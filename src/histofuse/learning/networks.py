@@ -116,10 +116,8 @@ class PixelNetwork(_Trained):
             return module.logits(_rotated(pixels, self.rotation) if module.training and self.rotation else pixels)
 
         examples = _examples(X, targets, weights, held_out)
-        if self.balance:  # validation must weigh the classes as the balanced draws do
-            shares = np.bincount(targets[examples.validation], minlength=len(self.classes_)).clip(1)
-            examples = replace(examples, weights=weights.copy())
-            examples.weights[examples.validation] /= shares[targets[examples.validation]]
+        if self.balance:
+            examples = replace(examples, weights=_for_balanced_draws(examples))
         schedule = Schedule(
             self.epochs, self.batch, self.optimiser, self.rate, self.patience, self.balance, self.seed, self.precision
         )
@@ -151,6 +149,16 @@ class PixelNetwork(_Trained):
             return CutNetwork(replace(architecture, outputs=outputs), backbone, self.layers)
         except RuntimeError as error:
             raise RecipeError(f"{self.network} cannot take {size} × {size} pixels. Choose a larger size.") from error
+
+
+def _for_balanced_draws(examples: Examples) -> Vector:
+    """The draws make the classes equal in training, so the weights must not do it again. In validation they must."""
+    weights = examples.weights.copy()
+    for rows, total in ((examples.train, np.mean), (examples.validation, np.sum)):
+        for label in np.unique(examples.targets[rows]):
+            own = rows[examples.targets[rows] == label]
+            weights[own] /= total(weights[own])
+    return weights
 
 
 def _rotated(pixels: Tensor, most_degrees: float) -> Tensor:

@@ -40,9 +40,7 @@ class Resampled:
         return {name: float(values[0]) for name, values in overall_scores(self.total).items()}
 
     def estimates(self) -> dict[str, Estimate]:
-        fewest = int(self.class_patients[self.class_patients > 0].min())
-        fewest = fewest if self._outcomes.classes == 2 else self.patients
-        return {name: _estimate(value, self._draws[name], fewest) for name, value in self.values.items()}
+        return {name: _estimate(value, self._draws[name], self._fewest) for name, value in self.values.items()}
 
     def class_estimates(self) -> list[dict[str, Estimate]]:
         values, draws = class_scores(self.total), class_scores(self._resamples)
@@ -54,7 +52,12 @@ class Resampled:
     def minus(self, other: "Resampled", name: str) -> Estimate:
         """The paired difference in one score."""
         differences = self._draws[name] - other._draws[name]
-        return _estimate(self.values[name] - other.values[name], differences, self.patients, share=False)
+        return _estimate(self.values[name] - other.values[name], differences, self._fewest, share=False)
+
+    @property
+    def _fewest(self) -> int:
+        """The patients that an overall score rests on: of two classes, those of the rarer."""
+        return int(self.class_patients[self.class_patients > 0].min()) if self._outcomes.classes == 2 else self.patients
 
     @cached_property
     def _resamples(self) -> Tally:

@@ -66,8 +66,11 @@ class Dataset:
     @cached_property
     def groups(self) -> Indices:
         """What inner folds keep whole."""
-        whole = self.by_patient and self.cohort.has_patients
-        return linked_groups(self.cohort, self.fingerprints, by="patient" if whole else "image")
+        if not self.by_patient:
+            return linked_groups(self.cohort, self.fingerprints, by="image")
+        table = self.cohort.table  # a second cohort to test on may lack the ids that the first has
+        table = table.assign(patient=table["patient"].where(table["patient"] != "", table["path"]))
+        return linked_groups(replace(self.cohort, table=table, has_patients=True), self.fingerprints)
 
     def notes(self) -> list[str]:
         lines = list(self.cohort.notes)

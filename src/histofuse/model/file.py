@@ -11,13 +11,14 @@ import safetensors.numpy
 import xxhash
 from pydantic import BaseModel, ConfigDict
 
+from histofuse.encoders.catalogue import local_weights
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import Network
 from histofuse.errors import ModelFileError
 from histofuse.model.fitted import Fitted, Head
 from histofuse.model.method import Method, runners_of
 from histofuse.model.model import Card, Model
-from histofuse.recipe.schema import EncoderBlock, Recipe
+from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
 from histofuse.storage import written_whole
 
 FORMAT = 1
@@ -105,7 +106,7 @@ def _digest(members: dict[str, bytes]) -> str:
 
 def _without_paths(recipe: Recipe) -> Recipe:
     def bare(source: str) -> str:
-        return Path(source).name if Path(source).expanduser().exists() else source
+        return Path(source).name if local_weights(source) else source
 
     features = {
         name: block.model_copy(update={"encoder": bare(block.encoder)}) if isinstance(block, EncoderBlock) else block
@@ -152,8 +153,13 @@ def _try_out(model: Model) -> None:
         0 < side <= 100_000 for side in model.card.image_shape
     ):
         raise ValueError("its card does not fit it")
-    if any(not block.cached or block.width > _MOST_FEATURES for block in fitted.blocks):
+    pictured = {name for name, block in fitted.method.recipe.features.items() if not isinstance(block, DescriptorBlock)}
+    if any(
+        pictured - {*fitted.method.runners, *stage.networks} for stage in fitted.head.stages if len(stage.classes) > 1
+    ):
         raise ValueError("a network is missing")
+    if any(block.width > _MOST_FEATURES for block in fitted.blocks):
+        raise ValueError("a block is too wide")
     answers = fitted.answer({block.key: np.ones((1, block.width), block.dtype) for block in fitted.blocks})
     if not np.isfinite(answers.probabilities).all() or not all(0 < scale < 1000 for scale in model.card.mpp):
         raise ValueError("it holds values that are not numbers")

@@ -43,7 +43,7 @@ class Method:
             if runner:
                 extractor = Encoder(runner, layers_of(settings), settings.pooling, settings.turns)
             else:
-                extractor = Pixels(self.sizes[name] or entry_of(settings.encoder).size or 224)
+                extractor = Pixels(self.sizes.get(name) or _own_size(settings.encoder, settings.architecture))
         else:
             extractor = Encoder(runner, (LOGITS,), ("mean",)) if runner else Pixels(settings.pixels)
         return Block(extractor, self.recipe.prepare)
@@ -122,14 +122,14 @@ def require_weights(recipe: Recipe, frozen: bool = True) -> None:
     if isinstance(recipe.learner, Cnn) and recipe.learner.network not in OWN_NETWORKS:
         sources.append((recipe.learner.network, None))
     for encoder, architecture in sources:
-        _load_once(encoder, architecture)
+        _own_size(encoder, architecture)
 
 
 @cache
-def _load_once(encoder: str, architecture: str | None) -> None:
+def _own_size(encoder: str, architecture: str | None) -> int:
     from histofuse.encoders.pretrained import load_pretrained
 
-    load_pretrained(encoder, architecture=architecture)
+    return load_pretrained(encoder, architecture=architecture)[0].size
 
 
 def _usual_side(images: Sequence[ImageRef]) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from histofuse.encoders.catalogue import entry_of
 from histofuse.extraction.loop import stream
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
@@ -80,4 +81,13 @@ class Model:
             )
         if card.solver not in (None, "exact"):
             lines.append(f"There were too many images for an exact SVM, so its solver is: {card.solver}.")
+        if self.digest:
+            lines.append(f"It was saved by histofuse {card.versions.get('histofuse')}, with the hash {self.digest}.")
+        lines += [
+            f"It holds weights of {name}. Their licence: {entry_of(name).licence}."
+            for name in self.fitted.method.recipe.encoders
+            if "non-commercial" in entry_of(name).licence
+        ]
+        if self.fitted.head.second:
+            lines.append("Its doubt and any error rate are about the diagnosis. Nothing is promised of the subtype.")
         return [*lines, trust.promise(bool(card.patients))]

@@ -45,7 +45,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
     weights = sample_weights(targets[origin], groups[origin], recipe.equal)
     inner_with_copies = [(np.flatnonzero(np.isin(origin, train)), test) for train, test in inner]
 
-    learner = _learner(method, seed)
+    learner = _learner(method, dataset, seed)
     scalings: dict[str, Scaling] = {}
     scorer: Any = None
     if isinstance(recipe.learner, Cnn):
@@ -57,6 +57,8 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
             weights = weights / np.bincount(targets, weights)[targets]
     else:
         networks = _finetuned(method, dataset, rows, targets, inner, seed)
+        if networks:  # the encoder has learned from every inner fold's test rows but the first's
+            inner_with_copies = inner_with_copies[:1]
         scalings, examples = _scaled_examples(method, networks, dataset, rows, copies)
         scorer = learner.fit(examples, targets[origin], weights, inner_with_copies).scorer_
 
@@ -65,7 +67,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
     scored = np.isfinite(scores[:, 0])
     calibration = Calibration(_SVM_SLOPE if isinstance(recipe.learner, Svm) else 1.0, np.zeros(len(present)))
     held_out = None
-    if len(np.unique(targets[scored])) > 1:
+    if (classes_scored := len(np.unique(targets[scored]))) > 1:
         # A patient's images are neither one observation nor independent ones.
         evidence = np.sqrt(scored.sum() * len(np.unique(groups[scored])))
         calibration = fit_calibration(
@@ -74,7 +76,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
             image_weights[scored],
             evidence=evidence,
             usual_slope=calibration.slope,
-            move_boundary=recipe.boundary == "calibrated",
+            move_boundary=recipe.boundary == "calibrated" and classes_scored == len(present),
         )
         probabilities = np.zeros((scored.sum(), classes))
         probabilities[:, present] = calibration(scores[scored])
@@ -89,7 +91,13 @@ def _inner_folds(targets: Indices, groups: Indices, seed: int) -> InnerFolds:
     if patients < _FEWEST_TO_CALIBRATE:
         return []
     folds = grouped_folds(targets, groups, min(_INNER_FOLDS, int(patients)), seed)
-    return [(train, test) for train, test in folds if len(test) and np.ptp(targets[train])]
+    usable = []
+    for train, test in folds:
+        # A class must not be held out whole: a network trains on one inner fold alone.
+        sole = np.isin(groups[test], groups[test][~np.isin(targets[test], targets[train])])
+        if not sole.all():
+            usable.append((np.union1d(train, test[sole]), test[~sole]))
+    return usable
 
 
 def _copies(method: Method, dataset: Dataset, rows: Indices) -> Indices:
@@ -102,7 +110,7 @@ def _copies(method: Method, dataset: Dataset, rows: Indices) -> Indices:
     return np.where(positive, augment.positive, augment.negative)
 
 
-def _learner(method: Method, seed: int) -> Learner:
+def _learner(method: Method, dataset: Dataset, seed: int) -> Learner:
     settings = method.recipe.learner
     arguments: dict[str, Any] = settings.model_dump(exclude={"kind"}) | {"seed": seed}
     if isinstance(settings, Svm):
@@ -111,7 +119,7 @@ def _learner(method: Method, seed: int) -> Learner:
 
     if isinstance(settings, Ann):
         return Perceptron(**arguments)
-    return PixelNetwork(**arguments, **vars(method.hardware))
+    return PixelNetwork(**arguments, **vars(dataset.compute.local.hardware))
 
 
 def _finetuned(
@@ -128,7 +136,7 @@ def _finetuned(
                 **settings.finetune.model_dump(),
                 layers=layers_of(settings),
                 seed=seed,
-                **vars(method.hardware),
+                **vars(dataset.compute.local.hardware),
             )
             pixels: Any = dataset.rows_of([method.block(name)], rows)[0]
             tuner.fit(pixels, targets, sample_weights(targets, dataset.groups[rows], method.recipe.equal), inner)

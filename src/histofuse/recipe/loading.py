@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from histofuse.encoders.catalogue import local_weights
 from histofuse.errors import RecipeError, listing, suggestion
 from histofuse.recipe.schema import BLOCK_KINDS, Recipe
 
@@ -78,11 +79,7 @@ def _shown(value: Any) -> str:
     """A recipe's name goes into model files, which hold no paths."""
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
-    return Path(value).name if isinstance(value, str | Path) and _is_local(Path(value)) else str(value)
-
-
-def _is_local(path: Path) -> bool:
-    return len(str(path)) < 255 and path.expanduser().exists()
+    return Path(value).name if isinstance(value, str | Path) and local_weights(str(value)) else str(value)
 
 
 def _tree_of(source: str, folder: Path, depth: int) -> Tree:
@@ -119,7 +116,11 @@ def _anchor_encoders(tree: Tree, folder: Path) -> None:
     """Local weights are found beside the recipe that names them."""
     blocks = tree.get("features")
     for block in blocks.values() if isinstance(blocks, dict) else ():
-        if isinstance(block, dict) and block.get("encoder") and _is_local(weights := folder / str(block["encoder"])):
+        if (
+            isinstance(block, dict)
+            and block.get("encoder")
+            and (weights := local_weights(str(block["encoder"]), folder))
+        ):
             block["encoder"] = str(weights.absolute())
 
 

@@ -173,6 +173,11 @@ class Recipe(Settings):
     two_stage: bool = False
 
     @property
+    def encoders(self) -> list[str]:
+        names = [block.encoder for block in self.features.values() if isinstance(block, EncoderBlock)]
+        return [*names, self.learner.network] if isinstance(self.learner, Cnn) else names
+
+    @property
     def runs_a_network(self) -> bool:
         """On pixels, where a GPU or a lower precision can help."""
         return not all(isinstance(block, DescriptorBlock) for block in self.features.values())

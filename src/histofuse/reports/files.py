@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +26,15 @@ _ROWS_AT_A_TIME = 10_000
 def check_file(path: str | Path, suffixes: Sequence[str], inputs: Iterable[object] = ()) -> Path:
     """The path of one output, if it can be written and is none of the inputs."""
     path = Path(path).expanduser()
-    if path.is_dir():
+    if os.path.isdir(path):
         raise OutputError(f"{path} is a folder. Give a file name, such as {path / 'result'}{suffixes[0]}.")
     if path.suffix.lower() not in suffixes:
         raise OutputError(f"{path} must end in {' or '.join(suffixes)}. Give another name.")
-    given = [Path(name).expanduser() for name in inputs if isinstance(name, str | Path)] if path.exists() else []
-    if any(name.exists() and path.samefile(name) for name in given):
+    given = [Path(name).expanduser() for name in inputs if isinstance(name, str | Path)] if os.path.exists(path) else []
+    if any(os.path.exists(name) and path.samefile(name) for name in given):
         raise OutputError(f"{path} is an input, and would be overwritten. Give another --out.")
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+    nearest = next(folder for folder in path.absolute().parents if os.path.exists(folder))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise OutputError(f"cannot write {path}: {nearest} is not a folder that can be written. Give another --out.")
     return path
 
@@ -55,6 +55,13 @@ def write_files(folder: Path, contents: Mapping[str, str | Columns]) -> None:
             else:
                 with _csv(draft) as writer:
                     _write_table(writer, content)
+
+
+def remove_stale(path: Path, header: str) -> None:
+    """Remove an earlier run's table, known by its header, that would be mistaken for this run's."""
+    with suppress(OSError):
+        if path.read_bytes().startswith(header.encode()):
+            path.unlink()
 
 
 def json_text(content: object) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from histofuse.cohort.cohort import Cohort
-from histofuse.cohort.groups import require_patients
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions, SplitOptions
+from histofuse.cohort.splits import split_cohort
 from histofuse.encoders.devices import Hardware
-from histofuse.errors import WeightsError
+from histofuse.errors import SplitError, WeightsError
 from histofuse.evaluation.evaluation import context
 from histofuse.evaluation.experiment import Experiment, Protocol
 from histofuse.evaluation.feature_maps import FeatureMap, feature_maps
@@ -51,10 +51,16 @@ class Plan:
         cohorts = {table.target: replace(options, target=table.target) for table in paper.tables}
         loaded = {target: load_cohort(data, own) for target, own in cohorts.items()}
         first = next(iter(loaded.values()))
-        require_patients(first)
         own = SplitOptions(
             "holdout", repeats=repeats or paper.repeats, seed=split.seed, test_share=paper.test_share, by=paper.by
         )
+        fair = {"patients": replace(split, test_share=paper.test_share)} if first.has_patients else {}
+        if paper.by != "image" and not first.has_patients:
+            raise SplitError(
+                f"this paper splits by patient, and {first.name} has no patient ids. Give a patient column."
+            )
+        for drawn in (own, *fair.values()):  # refuse what can be refused before the long work
+            split_cohort(first, drawn)
         recipes = {row.recipe: load_recipe(row.recipe) for table in paper.tables for row in table.rows}
         unavailable = {}
         for name, recipe in recipes.items():
@@ -64,23 +70,18 @@ class Plan:
                 unavailable[name] = str(error).splitlines()[0]
         usable = {name: recipe for name, recipe in recipes.items() if name not in unavailable}
         methods = dict(zip(usable, methods_for(list(usable.values()), first.images, compute), strict=True))
-        return cls(
-            paper,
-            loaded,
-            {"protocol": own, "patients": replace(split, test_share=paper.test_share)},
-            methods,
-            unavailable,
-            compute,
-        )
+        return cls(paper, loaded, {"protocol": own, **fair}, methods, unavailable, compute)
 
     def seconds(self) -> float:
         cohort = next(iter(self.cohorts.values()))
-        total = extraction_seconds(list(self.methods.values()), cohort, self.compute.threads)
+        here = methods_for([method.recipe for method in self.methods.values()], cohort.images, self.compute.local)
+        methods = dict(zip(self.methods, here, strict=True))
+        total = extraction_seconds(here, cohort, self.compute.threads)
         splits = sum(split.repeats * (split.folds if split.split == "patient" else 1) for split in self.splits.values())
         for table in self.paper.tables:
             models = len(magnifications_of(cohort)) if _by_magnification(table, cohort) else 1
             for row in table.rows:
-                if method := self.methods.get(row.recipe):
+                if method := methods.get(row.recipe):
                     total += splits * models * fitting_seconds(method, 0.75 * len(cohort) / models)
         return total
 
@@ -90,12 +91,14 @@ class Plan:
         first = next(iter(datasets.values()))
         experiments = {column: Experiment.of(first, Protocol(split)) for column, split in self.splits.items()}
         hardware = next((method.hardware for method in self.methods.values()), Hardware())
-        result = context(experiments["patients"], hardware)
-        result["warnings"] += [f"Under the paper's protocol: {line}" for line in experiments["protocol"].leaks()]
+        result = context(experiments.get("patients") or experiments["protocol"], hardware)
+        if "patients" in experiments:
+            result["warnings"] += [f"Under the paper's protocol: {line}" for line in experiments["protocol"].leaks()]
         result["warnings"] += self._sample_warnings(first.cohort)
         result |= {
             "title": self.paper.title,
-            "protocols": {column: own.protocol.describe() for column, own in experiments.items()},
+            "protocols": {"patients": "not run: the data has no patient ids"}
+            | {column: own.protocol.describe() for column, own in experiments.items()},
             "tables": [self._table(table, datasets[table.target]) for table in self.paper.tables],
         }
         return result, feature_maps(first, [self.methods[name] for name in self.paper.mapped if name in self.methods])
@@ -106,7 +109,7 @@ class Plan:
         if len(cohort) < _WHOLE_SET * self.paper.images:
             return [
                 f"This is only a sample: {len(cohort):,} images, where the paper used {self.paper.images:,}. "
-                "Our figures are lower and noisier for that, and neither confirm nor refute the published ones."
+                "Our figures are noisy and likely lower for that, and neither confirm nor refute the published ones."
             ]
         return []
 
@@ -116,12 +119,12 @@ class Plan:
         rows: list[Json] = []
         runs = {}
         for row in table.rows:
-            results: dict[str, Json | None] = dict.fromkeys(experiments)
+            results: dict[str, Json | None] = {"protocol": None, "patients": None}
             if method := self.methods.get(row.recipe):
                 log.info("Table %s: %s", table.name, row.name)
-                results = {column: run_once(experiment, method) for column, experiment in experiments.items()}
+                results |= {column: run_once(experiment, method) for column, experiment in experiments.items()}
             own, fair = results["protocol"], results["patients"]
-            run = own | {"roc": fair["roc"]} if own and fair else {"reason": self.unavailable[row.recipe]}
+            run = own | {"roc": fair["roc"] if fair else {}} if own else {"reason": self.unavailable[row.recipe]}
             runs[row.name] = {key: value for key, value in run.items() if key != "parts"}
             runs[row.name] |= {"recipe": row.recipe, "published_seconds": row.seconds}
             rows += self._rows(table, row, dataset.cohort, results)

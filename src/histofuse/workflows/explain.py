@@ -36,7 +36,7 @@ def explain(
     folder = out and check_folder(out, ["index.html"])
     loaded, inputs = as_model(model), load_inputs(as_list(paths), how.data)
     known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
-    loaded, pages, unreadable = loaded.for_work(how.compute, len(inputs.images)), {}, []
+    loaded, pages, unreadable = loaded.for_work(how.compute.local, len(inputs.images)), {}, []
     with progress("Explaining", len(inputs.images)) as advance:
         for ref, name, stem in zip(
             inputs.images, inputs.names, distinct_stems(inputs.names, taken=["index"]), strict=True

@@ -17,7 +17,13 @@ INPUTS = ("columns", "patient_pattern")
 DATA = tuple(field.name for field in fields(DataOptions))
 SPLIT = ("split", "folds", "repeats", "seed", "split_files")
 
-_FLAGS = {"split_files": "split-file", "columns": "column", "settings": "set", "recipes": "recipe"}
+_FLAGS = {
+    "split_files": "split-file",
+    "columns": "column",
+    "settings": "set",
+    "recipes": "recipe",
+    "features": "feature",
+}
 
 
 class Options(NamedTuple):

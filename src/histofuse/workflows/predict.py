@@ -10,7 +10,7 @@ from histofuse.images.discovery import is_slide
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.model.predictions import Predictions
-from histofuse.reports.files import Columns, check_file, write_files
+from histofuse.reports.files import Columns, check_file, remove_stale, write_files
 from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
 
 
@@ -31,4 +31,6 @@ def predict(
         if inputs.patients:
             contents[patients_path.name] = predictions.patient_columns()
         write_files(path.parent, contents)
+        if not inputs.patients:
+            remove_stale(patients_path, "patient,images,images_used,")
     return predictions
