@@ -180,7 +180,7 @@ def test_inputs_are_files_folders_and_hdf5_rows_in_the_order_given(tmp_path, mon
 
 def test_a_table_of_inputs_needs_only_paths(tmp_path):
     inputs = load_inputs([written(tmp_path, "Path\na b.png\n")])
-    assert inputs == ([(str(tmp_path / "a b.png"), None, None, None)], ["a b.png"], None)
+    assert inputs == ([(str(tmp_path / "a b.png"), None, None)], ["a b.png"], None)
     assert load_inputs([written(tmp_path, CLEAN)]).patients == ["007", "7", "Zoë"]
     with pytest.raises(OptionError, match="only input"):
         load_inputs([tmp_path / "cases.csv", tmp_path])

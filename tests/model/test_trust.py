@@ -66,9 +66,10 @@ def test_a_breakhis_model_knows_what_is_not_a_breakhis_field(recipe, data, tmp_p
         "glass": (random.normal(235, 2, field.shape), "blank"),
         "grey": (field[:, :, 1], "grey"),
         "blurred": (cv2.GaussianBlur(field, (0, 0), 6), "blurred"),
-        "another stain": (cv2.resize(skimage.data.immunohistochemistry(), (700, 460)), "unlike"),
         "a patch": (field[:96, :96], "scale"),
     }
+    if recipe == "default":  # its colours are within BreaKHis's wide range, so only an encoder tells it apart
+        strangers["another stain"] = cv2.resize(skimage.data.immunohistochemistry(), (700, 460)), "unlike"
     for name, (image, _) in strangers.items():
         Image.fromarray(image.astype(np.uint8)).save(tmp_path / f"{name}.png")
     table = histofuse.predict(
