@@ -107,11 +107,13 @@ class Bench:
         model = self.model("densenet-glcm+features.texture=none", training)
         forget()
         seconds = ours("slide", model, slide, "--model-mpp", 0.5, "--out", self.work / "map").seconds
-        assert pd.read_csv(self.work / "map" / "summary.csv")["tiles"][0] > 0.99 * tiles
-        what, bare = f"`slide`, {tiles:,} tiles", self._rates("network")[0]
-        report(what, f"{tiles / seconds:.1f} a second", f"bare encoder {bare:.1f}", tiles / seconds / bare)
-        for name, theirs in self._peers(slide).items():
-            report(what, f"{seconds:.1f} s", f"{name} {theirs:.1f} s", theirs / seconds)
+        # We pass over the few tiles with no tissue, and the peers do not, so rates are compared.
+        mapped = pd.read_csv(self.work / "map" / "summary.csv")["tiles"][0]
+        rates = {"bare encoder": self._rates("network")[0]}
+        rates |= {name: tiles / theirs for name, theirs in self._peers(slide).items()}
+        for name, rate in rates.items():
+            mine = mapped / seconds
+            report(f"`slide`, {mapped:,} tiles", f"{mine:.1f} a second", f"{name} {rate:.1f}", mine / rate)
 
     def training(self):
         folder = varied_copies(self.data / "idc", self.work / "patches", 6400).parent
