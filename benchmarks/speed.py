@@ -19,7 +19,7 @@ import pandas as pd
 from benchmarks.inputs import slide_of_fields, varied_copies
 from benchmarks.processes import forget, heading, ours, peer, report, timed
 
-FIELDS, TILES_A_SIDE = 800, 48
+FIELDS, TILES_A_SIDE = 800, 36
 BLOCK14 = "densenet201+layers=block14+pooling=flatten"
 
 

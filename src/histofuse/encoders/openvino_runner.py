@@ -16,6 +16,8 @@ from histofuse.encoders.devices import usable_cores
 from histofuse.encoders.network import Network
 from histofuse.storage import keep, kept
 
+_FIRST_CALL = threading.Lock()
+
 
 @cache
 def _core() -> Any:
@@ -49,6 +51,9 @@ def openvino_run(network: Network, batch: int) -> Callable[[Matrix], Sequence[Ma
         padded = np.resize(pixels, (batch, *pixels.shape[1:]))
         return [maps[: len(pixels)] for maps in own.request.infer([padded]).to_tuple()]
 
+    # Two threads that make OpenVINO's very first call together can deadlock, so it is made here, by one.
+    with _FIRST_CALL:
+        run(np.zeros((1, network.architecture.size, network.architecture.size, 3), dtype=np.uint8))
     return run
 
 
