@@ -36,6 +36,18 @@ class WeightsError(HistofuseError):
     """A pretrained network cannot be fetched or built."""
 
 
+class UnknownEncoderError(WeightsError):
+    """`name` is no short name, timm model, hub id or local file."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
+class GatedWeightsError(WeightsError):
+    """The hub gives these weights only to those who were granted access."""
+
+
 class ModelFileError(HistofuseError):
     """A file is not a whole histofuse model that this release can open."""
 

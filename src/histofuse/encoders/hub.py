@@ -4,7 +4,7 @@ from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-from histofuse.errors import WeightsError
+from histofuse.errors import GatedWeightsError, WeightsError
 from histofuse.progress import log
 
 
@@ -16,7 +16,7 @@ def hub_file(repository: str, name: str) -> Path:
         log.info("Downloading %s of %s", name, repository)
         return Path(hf_hub_download(repository, name))
     except errors.GatedRepoError as error:
-        raise WeightsError(
+        raise GatedWeightsError(
             f"{repository} is gated. Ask for access at https://huggingface.co/{repository}, "
             "then sign in with `hf auth login` or set HF_TOKEN."
         ) from error

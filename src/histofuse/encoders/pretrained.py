@@ -14,7 +14,7 @@ from histofuse.encoders.backbones import build_backbone, import_transformers, ti
 from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of, local_weights
 from histofuse.encoders.hub import download_failure, hub_file
 from histofuse.encoders.network import IMAGENET_DEVIATION, IMAGENET_MEAN, Architecture
-from histofuse.errors import WeightsError, suggestion
+from histofuse.errors import GatedWeightsError, UnknownEncoderError, WeightsError, suggestion
 
 Loaded = tuple[Architecture, nn.Module]
 Fetch = Callable[[str], Path]
@@ -27,7 +27,7 @@ def load_pretrained(encoder: str, size: int | None = None, architecture: str | N
     try:
         described, backbone = _load(entry)
     except WeightsError as error:
-        if entry.gated and "gated" not in str(error):
+        if entry.gated and not isinstance(error, GatedWeightsError):
             raise WeightsError(f"{error}\n{entry.source} is gated: it needs granted access and HF_TOKEN.") from error
         raise
     except Exception as error:  # the libraries raise many kinds for a file that does not fit
@@ -65,7 +65,8 @@ def _timm_repository(name: str) -> str:
 
     if timm.is_model(name) and (repository := timm.models.get_pretrained_cfg(name).hf_hub_id):
         return str(repository)
-    raise WeightsError(f"'{name}' is no known encoder, timm model, hub id or local file. {suggestion(name, ENCODERS)}")
+    advice = suggestion(name, ENCODERS)
+    raise UnknownEncoderError(f"'{name}' is no known encoder, timm model, hub id or local file. {advice}", name)
 
 
 def _from_files(entry: Entry, fetch: Fetch) -> Loaded:

@@ -7,7 +7,7 @@ from typing import Any
 
 from histofuse.descriptors import DESCRIPTORS
 from histofuse.encoders.catalogue import ENCODERS
-from histofuse.errors import OptionError, WeightsError, suggestion
+from histofuse.errors import OptionError, UnknownEncoderError, suggestion
 from histofuse.extraction.blocks import Block, Described, Pixels
 from histofuse.extraction.options import Compute
 from histofuse.model.method import methods_for
@@ -28,11 +28,9 @@ def requested_blocks(
     )
     try:
         (method,) = methods_for([recipe], [], compute)
-    except WeightsError as error:
-        if unknown := [own["encoder"] for own in settings if f"'{own.get('encoder')}' is no known" in str(error)]:
-            advice = suggestion(unknown[0], [*DESCRIPTORS, *ENCODERS])
-            raise OptionError(f"'{unknown[0]}' is no descriptor or encoder. {advice}") from error
-        raise
+    except UnknownEncoderError as error:
+        advice = suggestion(error.name, [*DESCRIPTORS, *ENCODERS])
+        raise OptionError(f"'{error.name}' is no descriptor or encoder. {advice}") from error
     blocks, names = [method.block(feature) for feature in features], []
     for block, own in zip(blocks, settings, strict=True):
         assert not isinstance(block.extractor, Pixels)
