@@ -55,9 +55,19 @@ def test_holes_and_multipolygons_count_from_the_scan_region(drawn):
         feature("Stroma", [[ring(340, 0, 800, 100)], [ring(360, 200, 800, 400)]], "MultiPolygon"),
         feature(None, [ring(0, 0, 800, 400)]),
         feature("Point", [450, 150], "Point"),
-        feature("Cell", [ring(300, 100, 400, 200)], objectType="detection"),
     ]
     assert drawn({"type": "FeatureCollection", "features": features}) == ["TTTSS", "T.T..", "TTT.S"]
+
+
+@pytest.mark.parametrize("kind", ["Detection", "Cell", "Tile"])
+def test_objects_that_nobody_drew_are_not_labels_in_any_qupath_release(drawn, kind):
+    found = feature("Stroma", [ring(300, 100, 400, 200)], objectType=None)
+    for marked in (
+        found | {"properties": found["properties"] | {"objectType": kind.lower()}},
+        found | {"properties": found["properties"] | {"object_type": kind.lower()}},
+        found | {"id": f"Path{kind}Object"},
+    ):
+        assert drawn([feature("Tumor", [ring(0, 0, 100, 100)]), marked]) == ["T....", ".....", "....."]
 
 
 def test_a_region_inside_another_wins_and_a_disputed_tile_is_left_out(drawn):

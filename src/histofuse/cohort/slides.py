@@ -13,7 +13,8 @@ from histofuse.images.ref import ImageRef, Region
 
 LEAST_COVER = 0.5  # a tile takes the class that covers more than this share of it
 EXPORT_ADVICE = "In QuPath, classify the annotations and choose File > Export objects as GeoJSON."
-NOT_ANNOTATIONS = ("detection", "cell")
+# As QuPath has named them since 0.3, and in 0.2. Tiles may be an imported map: a model's own answers.
+NOT_ANNOTATIONS = ("detection", "cell", "tile", "PathDetectionObject", "PathCellObject", "PathTileObject")
 
 
 def slide_tiles(
@@ -108,7 +109,8 @@ def _classified_polygons(document: Any) -> list[tuple[str, Any]]:
     for feature in document if isinstance(document, list) else document.get("features", [document]):
         properties = feature.get("properties") or {}
         name = _class_name(properties.get("classification"))
-        if not name or not feature.get("geometry") or properties.get("objectType") in NOT_ANNOTATIONS:
+        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+        if not name or not feature.get("geometry") or kind in NOT_ANNOTATIONS:
             continue
         # A freehand outline often crosses itself, and mending it can leave lines and points beside the polygons.
         parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shape(feature["geometry"]))))
