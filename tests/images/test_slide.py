@@ -1,5 +1,6 @@
 """Reading and tiling slides, and the traps in both."""
 
+import os
 import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -168,6 +169,11 @@ def test_the_thumbnail_of_one_level_needs_little_memory(path, side):
     assert side == 1 or thumbnail[78, 103, 1] < 130
 
 
+@pytest.mark.parametrize(("least", "expected"), [(None, 1500), (900, 1000), (1001, 1500), (200, 250)])
+def test_a_thumbnail_may_be_a_smaller_stored_level(path, least, expected):
+    assert open_slide(write_slide(path, (4000, 2000))).thumbnail(1500, least).shape == (expected // 2, expected, 3)
+
+
 def test_a_regions_digest_follows_the_content_and_the_place(path, tmp_path):
     def digest(file, region):
         return open_source(ImageRef(str(file), region=region)).digest
@@ -176,6 +182,18 @@ def test_a_regions_digest_follows_the_content_and_the_place(path, tmp_path):
     assert first == digest(shutil.copy(path, tmp_path / "copy.tif"), square(0, 0))
     assert len({first, digest(path, square(0, 1)), digest(path, square(0, 0, pixels=128))}) == 3
     assert first != digest(write_slide(path, (512, 512), {(0, 0): PATCH // 2}), square(0, 0))
+
+
+def test_an_edit_between_the_sampled_parts_of_a_large_slide_changes_its_identity(path):
+    write_slide(path, (512, 512), {(0, 0): PATCH})
+    os.truncate(path, 1 << 28)
+    os.utime(path, (1e9, 1e9))
+    before = open_slide(path).identity
+    assert open_slide(path.rename(path.with_name("renamed.tif"))).identity == before
+    with path.with_name("renamed.tif").open("r+b") as file:
+        file.seek((1 << 27) - 100)
+        file.write(b"edited")
+    assert open_slide(file.name).identity != before
 
 
 def test_what_is_not_a_slide_is_refused(path):

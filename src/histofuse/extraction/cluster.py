@@ -80,7 +80,7 @@ def _measure_there(plugin: str, tasks: list[tuple[ImageRef, bytes, tuple[str, ..
 
 
 def _decode(ref: ImageRef, digest: bytes) -> Image:
-    advice = "Every worker must see the same files at the same paths."
+    advice = "Every worker must see the same files at the same paths, and slides with the same dates."
     try:
         source = open_source(ref)
     except UnreadableImageError as error:

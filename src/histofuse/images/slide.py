@@ -62,11 +62,13 @@ class Slide:
 
     @cached_property
     def identity(self) -> bytes:
-        """A digest of the file's size, OpenSlide's own hash and 16 MB spread evenly over the file."""
+        """A digest of OpenSlide's own hash and 16 MB spread evenly over the file. For the rest, its date stands."""
         with open(self.path, "rb") as file:
-            size = file.seek(0, os.SEEK_END)
-            digest = xxh3_128(f"{size} {self.quickhash}".encode())
-            blocks = min(IDENTITY_BLOCKS, size // IDENTITY_BLOCK_BYTES + 1)
+            status = os.fstat(file.fileno())
+            size, blocks = status.st_size, status.st_size // IDENTITY_BLOCK_BYTES + 1
+            modified = int(status.st_mtime) if blocks > IDENTITY_BLOCKS else None
+            digest = xxh3_128(f"{size} {modified} {self.quickhash}".encode())
+            blocks = min(IDENTITY_BLOCKS, blocks)
             for start in np.linspace(0, max(0, size - IDENTITY_BLOCK_BYTES), blocks, dtype=np.int64):
                 file.seek(start)
                 digest.update(file.read(IDENTITY_BLOCK_BYTES))
@@ -85,9 +87,13 @@ class Slide:
             image[place] = self._read_block(block, level)
         return image
 
-    def thumbnail(self, longest_side: int) -> Image:
-        """The scan region, never enlarged. Damaged parts are grey."""
-        return self.overview(longest_side)[0]
+    def thumbnail(self, longest_side: int, least_side: int | None = None) -> Image:
+        """The scan region, never enlarged. Damaged parts are grey.
+
+        With `least_side` it may be as small as that, if a stored level is: the next finer one has far more to decode.
+        """
+        stored = (int(max(self.bounds[2:]) / level.nominal) for level in self._levels)
+        return self.overview(min([longest_side, *(side for side in stored if side >= (least_side or longest_side))]))[0]
 
     def overview(self, longest_side: int) -> tuple[Image, Mask]:
         """The thumbnail, and where in it the slide is damaged."""

@@ -13,7 +13,7 @@ from histofuse.reports import pictures
 from histofuse.reports.pages import render
 from histofuse.slidemap.mapping import SlideMap
 
-_OVERVIEW_SIDE = 4096
+_OVERVIEW_SIDE, _LEAST_OVERVIEW_SIDE = 4096, 2000
 _TILES_SHOWN = 12
 _GEOJSON_START = '{"type":"FeatureCollection","features":[\n'
 _CLASS_COLOURS = [
@@ -83,7 +83,7 @@ def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
     return render(
         "slide",
         slide=mapped,
-        overview=pictures.jpeg(open_slide(mapped.path).thumbnail(_OVERVIEW_SIDE), _OVERVIEW_SIDE),
+        overview=pictures.jpeg(open_slide(mapped.path).thumbnail(_OVERVIEW_SIDE, _LEAST_OVERVIEW_SIDE), _OVERVIEW_SIDE),
         covered=((mapped.edges[0][-1] - left) / width, (mapped.edges[1][-1] - top) / height),
         layers=layers,
         reasons=sorted(zip(counts.tolist(), reasons.tolist(), strict=True), reverse=True)[:8],
