@@ -3,14 +3,17 @@ import sqlite3
 import threading
 import tracemalloc
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from histofuse import describe, read_image
+from histofuse.errors import OptionError
 from histofuse.extraction import loop
 from histofuse.extraction.blocks import PROFILE, Block, Described, Pixels
+from histofuse.extraction.cache import FeatureCache
 from histofuse.extraction.loop import extract, stream
 from histofuse.extraction.options import Compute
 from histofuse.extraction.profile import fingerprints
@@ -80,6 +83,19 @@ def test_a_damaged_cache_costs_only_time(damage, synthetic_files, empty_cache):
     second, third = (extract(refs(synthetic_files), [GLCM], Compute()) for _ in range(2))
     np.testing.assert_array_equal(second.matrices[GLCM.key], first.matrices[GLCM.key])
     assert second.from_cache < third.from_cache == len(synthetic_files)
+
+
+def test_a_full_cache_stops_growing_and_keeps_the_newest(empty_cache, monkeypatch):
+    monkeypatch.setenv("HISTOFUSE_CACHE_GB", "0.004")
+    keys = [number.to_bytes(16) for number in range(6000)]
+    with closing(FeatureCache()) as cache:
+        for start in range(0, len(keys), 50):
+            cache.put(dict.fromkeys(keys[start : start + 50], bytes(4000)))
+        assert (len(cache.get(keys[:4000])), len(cache.get(keys[-500:]))) == (0, 500)
+    assert sum(file.stat().st_size for file in empty_cache.rglob("*.sqlite*")) < 4.5e6
+    monkeypatch.setenv("HISTOFUSE_CACHE_GB", "20GB")
+    with pytest.raises(OptionError, match="such as 20"):
+        FeatureCache()
 
 
 def test_a_cache_that_cannot_be_made_is_done_without(synthetic_files, empty_cache, caplog):

@@ -2,6 +2,7 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 from PIL import Image
 
 import histofuse
@@ -90,3 +91,9 @@ def test_a_large_family_of_copies_gives_few_pairs():
     pairs = near_pairs(signatures(copies))
     assert len(np.unique(pairs)) == 5000
     assert len(pairs) < 20_000
+
+
+def test_a_second_audit_decodes_nothing(synthetic, empty_cache, monkeypatch):
+    first = histofuse.audit(synthetic).facts
+    monkeypatch.setattr("histofuse.images.reading.decode_file", lambda _: pytest.fail("decoded again"))
+    assert histofuse.audit(synthetic).facts == first

@@ -49,7 +49,7 @@ def audit_cohort(cohort: Cohort, split: SplitOptions, compute: Compute) -> Audit
         load_recipe("three-channel", {"learner.most_exact": 4000, "learner.landmarks": 512}),
     ]
     colour, texture = methods_for(recipes, [], compute)
-    thumbnail = Block(Pixels(THUMBNAIL))
+    thumbnail = Block(Pixels(THUMBNAIL, cached=True))
     blocks = [thumbnail, *colour.training_blocks(), *texture.training_blocks()]
     dataset = extract_dataset(cohort, blocks, replace(compute, skip_unreadable=True), keep_conflicts=True)
     splits = split_cohort(dataset.cohort, given, dataset.fingerprints) if has_split else []

@@ -35,7 +35,10 @@ class Described:
 
 @dataclass(frozen=True)
 class Pixels:
+    """Cached only if asked, as for tiny thumbnails: the cache should not become a copy of the patients' images."""
+
     size: int
+    cached: bool = False
 
     def __call__(self, images: Sequence[Image]) -> Matrix:
         return network_input(images, self.size).reshape(len(images), -1)
@@ -84,8 +87,7 @@ class Block:
 
     @property
     def cached(self) -> bool:
-        """Pixels are not: they are as quick to decode again, and the cache should hold no patient's picture."""
-        return not isinstance(self.extractor, Pixels)
+        return not isinstance(self.extractor, Pixels) or self.extractor.cached
 
     def seen_as(self, view: View | None) -> "Block":
         return replace(self, view=view) if view else self

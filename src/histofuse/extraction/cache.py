@@ -1,5 +1,6 @@
 """Feature vectors by content, in one SQLite file that several runs can share. Trouble with it costs only time."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,10 +9,12 @@ from pathlib import Path
 
 import xxhash
 
-from histofuse.errors import OutputError
+from histofuse.errors import OptionError, OutputError
 from histofuse.storage import cache_folder, warn_without_cache
 
 _CHECK_BYTES = 8
+_USUAL_GIGABYTES = "20"  # twice what densenet-glcm stores for the whole of PCam
+_DROPPED_AT_A_TIME = 256
 
 
 def entry_key(block_key: str, content_digest: bytes) -> bytes:
@@ -19,9 +22,10 @@ def entry_key(block_key: str, content_digest: bytes) -> bytes:
 
 
 class FeatureCache:
-    """Any thread may call it. An entry that fails its checksum is a miss."""
+    """Any thread may call it. An entry that fails its checksum is a miss. When it is full, the oldest go."""
 
     def __init__(self) -> None:
+        self._most_bytes = _most_bytes()
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
         self._path: Path | None = None
@@ -46,6 +50,7 @@ class FeatureCache:
         with self._guarded():
             if self._database and rows:
                 with self._database:
+                    _make_room(self._database, self._most_bytes)
                     self._database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
 
     def close(self) -> None:
@@ -84,6 +89,24 @@ class FeatureCache:
         except (OSError, sqlite3.Error):
             self.close()
         return self._database is not None
+
+
+def _most_bytes() -> float:
+    given = os.environ.get("HISTOFUSE_CACHE_GB") or _USUAL_GIGABYTES
+    with suppress(ValueError):
+        if float(given) >= 0:
+            return float(given) * 1e9
+    raise OptionError(f"HISTOFUSE_CACHE_GB is '{given}'. Give a number of gigabytes, such as {_USUAL_GIGABYTES}.")
+
+
+def _make_room(database: sqlite3.Connection, most_bytes: float) -> None:
+    """SQLite reuses the freed pages, so the file stops growing."""
+    used = """SELECT (page_count - freelist_count) * page_size
+              FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    oldest = "DELETE FROM features WHERE rowid IN (SELECT rowid FROM features ORDER BY rowid LIMIT ?)"
+    while database.execute(used).fetchone()[0] > most_bytes:
+        if not database.execute(oldest, [_DROPPED_AT_A_TIME]).rowcount:
+            break
 
 
 def _sealed(key: bytes, value: bytes) -> bytes:
