@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -14,6 +15,9 @@ from platformdirs import user_cache_path
 from histofuse.errors import OutputError
 
 CACHE_ADVICE = "Free some space there, or set HISTOFUSE_CACHE to a folder that can be written."
+
+_DRAFT = ".histofuse-{}.partial"
+_SECONDS_UNTIL_ABANDONED = 3600
 
 
 def cache_folder(part: str) -> Path:
@@ -29,9 +33,10 @@ def cache_folder(part: str) -> Path:
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yield a draft path beside `path`, which takes its place only if the block succeeds."""
-    draft = path.with_name(f".{secrets.token_hex(6)}.partial")
+    draft = path.with_name(_DRAFT.format(secrets.token_hex(6)))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _sweep(path.parent.absolute())
         yield draft
         draft.replace(path)
     except OSError as error:
@@ -40,6 +45,15 @@ def written_whole(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@cache
+def _sweep(folder: Path) -> None:
+    """Remove the drafts that killed runs left. A recent one may be another run's, still being written."""
+    for draft in folder.glob(_DRAFT.format("*")):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
+                draft.unlink()
 
 
 def keep(part: str, name: str, content: bytes) -> None:

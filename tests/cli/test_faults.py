@@ -1,5 +1,6 @@
 """Kills, full disks and shared caches."""
 
+import os
 import random
 import signal
 import sqlite3
@@ -10,7 +11,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from histofuse import read_image
+from histofuse import features, read_image
 from histofuse.images.synthetic import write_synthetic_cohort
 from tests.running import COMMAND, run, run_after
 from tests.slide_files import write_slide
@@ -58,6 +59,11 @@ def wait_for_first_features(cache, process):
         ("evaluate {cohort} --recipe {recipe}", "", "predictions.csv"),
         ("train {cohort} --recipe {recipe} --overwrite", "m.hfm", "m.hfm"),
         ("slide {model} {slide}", "", "s.tiles.csv"),
+        ("predict {model} {cohort}", "p.csv", "p.csv"),
+        ("features {cohort} --feature gabor", "f.parquet", "f.parquet"),
+        ("compare {cohort} --recipe {recipe} --recipe colour-only", "", "predictions.csv"),
+        ("audit {cohort}", "", "audit.json"),
+        ("reproduce three-channel {cohort} --table 5 --row GLCM1", "", "tables.csv"),
     ],
 )
 def test_killed_at_random_moments_it_ends_with_the_same_result(
@@ -73,22 +79,28 @@ def test_killed_at_random_moments_it_ends_with_the_same_result(
         "slide": write_slide(tmp_path / "s.tif", (3072, 2560), patches),
     }
     command = [*(word.format(**given) for word in command.split()), "--out"]
+    began = time.monotonic()
     assert run(*command, tmp_path / "whole" / out, env={"HISTOFUSE_CACHE": tmp_path / "other"}).returncode == 0
-    expected, killed, chance = (
-        (tmp_path / "whole" / result).read_bytes(),
-        tmp_path / "killed" / result,
-        random.Random(0),
-    )
-    for attempt in range(3):
+    later = random.Random(result).uniform(0.3, 0.8) * (time.monotonic() - began)
+    expected, killed, finished = (tmp_path / "whole" / result).read_bytes(), tmp_path / "killed" / result, 1
+    for seconds in (0, later):
         process = started(*command, killed.parent / out)
         wait_for_first_features(empty_cache, process)
-        time.sleep(chance.uniform(0, 1.5 * attempt))
+        time.sleep(seconds)
         process.kill()
         process.communicate()
         assert not killed.exists() or killed.read_bytes() == expected
-        assert features_in(empty_cache)
+        assert finished <= (finished := features_in(empty_cache))
     assert run(*command, killed.parent / out).returncode == 0
     assert killed.read_bytes() == expected
+
+
+def test_the_drafts_of_killed_runs_are_removed_and_those_of_live_ones_are_not(synthetic_files, tmp_path):
+    for name, age in ((".histofuse-killed.partial", 7200), (".histofuse-live.partial", 5), ("mine.partial", 7200)):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (time.time() - age,) * 2)
+    features(synthetic_files[0], "apvec", out=tmp_path / "f.csv")
+    assert sorted(os.listdir(tmp_path)) == [".histofuse-live.partial", "f.csv", "mine.partial"]
 
 
 def test_ctrl_c_ends_cleanly(cohort, tmp_path, empty_cache):
@@ -125,15 +137,8 @@ def test_a_full_disk_leaves_the_earlier_output_and_nothing_else(command, out, co
 def test_a_home_folder_that_cannot_be_written(tiny_model, tiny_recipe, synthetic, tmp_path):
     (home := tmp_path / "home").write_text("a file, so that not even root can write under it")
     env = {"HOME": home, "XDG_CACHE_HOME": home / "cache", "HISTOFUSE_CACHE": ""}
-    done = run("predict", tiny_model, synthetic, "--precision", "fast", "--out", tmp_path / "p.csv", env=env)
+    done = run("predict", tiny_model, synthetic, "--out", tmp_path / "p.csv", env=env)
     assert (done.returncode, "HISTOFUSE_CACHE" in done.stderr) == (0, True), done.stderr
-    done = run(
-        "evaluate",
-        synthetic,
-        "--recipe",
-        f"{tiny_recipe}+learner.kind=ann+learner.epochs=2",
-        "--out",
-        tmp_path / "e",
-        env=env,
-    )
+    recipe = f"{tiny_recipe}+learner.kind=ann+learner.epochs=2"
+    done = run("evaluate", synthetic, "--recipe", recipe, "--precision", "fast", "--out", tmp_path / "e", env=env)
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
