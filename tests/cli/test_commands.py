@@ -83,8 +83,8 @@ def test_with_weights_cached_no_command_opens_a_connection(synthetic, synthetic_
     recipe = "three-channel+features.deep.encoder=densenet201+features.deep.layers=stem+features.deep.size=32"
     commands = [
         ["train", synthetic, "--recipe", recipe, "--mpp", "0.5", "--out", "m.hfm"],
-        ["predict", "m.hfm", synthetic, "--precision", "fast", "--out", "p.csv"],
-        ["evaluate", synthetic, "--recipe", recipe, "--out", "e"],
+        ["predict", "m.hfm", synthetic, "--out", "p.csv"],
+        ["evaluate", synthetic, "--recipe", recipe, "--precision", "fast", "--out", "e"],
         ["compare", synthetic, "--recipe", recipe, "--recipe", "colour-only", "--out", "c"],
         ["features", synthetic, "--feature", "lbp", "--out", "f.parquet"],
         ["audit", synthetic, "--out", "a"],

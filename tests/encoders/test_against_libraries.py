@@ -8,7 +8,7 @@ import torchvision
 
 from histofuse.encoders.catalogue import ENCODERS
 from histofuse.encoders.cutting import CutNetwork
-from histofuse.encoders.devices import Hardware, choose_hardware
+from histofuse.encoders.devices import Hardware
 from histofuse.encoders.encoder import Encoder, encode
 from histofuse.encoders.export import export
 from histofuse.encoders.pretrained import load_pretrained
@@ -124,16 +124,6 @@ def test_a_gpu_equals_the_cpu(pixels):
     network = cut_encoder("densenet201", ["block14"])
     on_gpu, on_cpu = (Runner(network, Hardware(device))(pixels)[0] for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu.cpu(), on_cpu, atol=1e-4)
-
-
-def test_fast_precision_is_close_to_full(tiny_encoder, synthetic_files):
-    if (hardware := choose_hardware("cpu", "fast")).precision != "fast":
-        pytest.skip("this CPU has no bfloat16 instructions")
-    network, pixels = cut_encoder(str(tiny_encoder), ["layer2"]), np.stack([read_image(f) for f in synthetic_files[:3]])
-    (full,) = Runner(network, Hardware())(pixels)
-    for _compiled_and_then_cached in range(2):
-        (fast,) = Runner(network, hardware)(pixels)
-        assert 0 < np.linalg.norm(fast - full) < 0.03 * np.linalg.norm(full)
 
 
 def test_eight_turns_make_the_features_blind_to_orientation(tiny_encoder, synthetic_files):

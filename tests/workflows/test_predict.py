@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 import histofuse
+from histofuse.encoders.devices import choose_hardware
 from histofuse.errors import DataError, OutputError
 from tests.running import write_table
 from tests.slide_files import write_slide
@@ -36,6 +38,12 @@ def test_a_row_for_every_input_and_an_answer_for_every_patient(tiny_model, synth
     assert patients["status"][1:].tolist() == ["unreadable", "unfamiliar"]
     histofuse.predict(tiny_model, synthetic_files[0], out=tmp_path / "p.csv")
     assert not (tmp_path / "p.patients.csv").exists()
+
+
+def test_the_model_and_the_versions_are_recorded_beside_the_answers(tiny_model, synthetic_files, tmp_path):
+    histofuse.predict(tiny_model, synthetic_files[0], out=tmp_path / "p.csv")
+    record = json.loads((tmp_path / "p.run.json").read_text(encoding="utf-8"))
+    assert (record["model"], record["versions"]["numpy"]) == (histofuse.load_model(tiny_model).digest, np.__version__)
 
 
 def test_an_answer_does_not_depend_on_the_other_images(tiny_model, synthetic_files, empty_cache):
@@ -75,3 +83,13 @@ def test_a_slide_is_pointed_to_the_slide_command(tiny_model, tmp_path):
     with pytest.raises(DataError, match="histofuse slide"):
         histofuse.predict(tiny_model, tmp_path / "s.tif")
     assert "histofuse slide" in histofuse.predict(tiny_model, tmp_path).table["reason"][0]
+
+
+def test_fast_precision_is_used_only_where_it_pays_for_its_start(tiny_model, synthetic, tmp_path):
+    def precision_used(images):
+        histofuse.predict(tiny_model, images, precision="fast", device="cpu", out=tmp_path / "p.csv")
+        return json.loads((tmp_path / "p.run.json").read_text(encoding="utf-8"))["precision"]
+
+    copy = shutil.copytree(synthetic, tmp_path / "copy")
+    assert precision_used(synthetic) == "full"
+    assert precision_used([synthetic, copy]) == choose_hardware("cpu", "fast").precision

@@ -6,6 +6,8 @@ from functools import cached_property
 from histofuse.encoders.devices import Hardware, choose_hardware, usable_cores
 from histofuse.errors import OptionError
 
+FEW_IMAGES = 100  # these are done before PyTorch has reached a GPU, or OpenVINO has made up for its slower start
+
 
 @dataclass(frozen=True)
 class Compute:
@@ -28,6 +30,12 @@ class Compute:
     @property
     def threads(self) -> int:
         return self.workers or usable_cores()
+
+    def for_images(self, count: float) -> "Compute":
+        """A few images are quickest on the CPU at full precision, unless a device was named."""
+        if count < FEW_IMAGES and self.device in ("auto", "cpu"):
+            return replace(self, device="cpu", precision="full")
+        return self
 
     @cached_property
     def local(self) -> "Compute":

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from histofuse.arrays import Indices, Matrix, Vector
-from histofuse.encoders.devices import Hardware
 from histofuse.encoders.encoder import Encoder
 from histofuse.encoders.network import POOL
 from histofuse.extraction.blocks import PROFILE, Block
@@ -72,12 +71,6 @@ class Fitted:
 
     def embedded(self, matrices: Mapping[str, Matrix]) -> Matrix:
         return embedded(self.head.first, [matrices[block.key] for block in self._embedding])
-
-    def on(self, hardware: Hardware) -> "Fitted":
-        if hardware == self.method.hardware:
-            return self
-        networks = {name: runner.network for name, runner in self.method.runners.items()}
-        return Fitted(replace(self.method, runners=runners_of(networks, hardware), hardware=hardware), self.head)
 
     def answer(self, matrices: Mapping[str, Matrix]) -> Answers:
         """`matrices` has one for each of `blocks`, by key."""

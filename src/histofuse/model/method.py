@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -47,6 +47,12 @@ class Method:
         else:
             extractor = Encoder(runner, (LOGITS,), ("mean",)) if runner else Pixels(settings.pixels)
         return Block(extractor, self.recipe.prepare)
+
+    def on(self, compute: Compute) -> "Method":
+        if not self.recipe.runs_a_network or compute.hardware == self.hardware:
+            return self
+        networks = {name: runner.network for name, runner in self.runners.items()}
+        return replace(self, runners=runners_of(networks, compute.hardware), hardware=compute.hardware)
 
     @property
     def views(self) -> list[View | None]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from histofuse.encoders.catalogue import entry_of
 from histofuse.extraction.loop import stream
@@ -11,8 +11,7 @@ from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.model.answers import Answers
 from histofuse.model.fitted import Fitted
-
-_FEWEST_IMAGES_FOR_A_GPU = 100  # for fewer, the CPU is done before PyTorch has loaded
+from histofuse.model.versions import versions
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,8 @@ class Model:
 
     def for_work(self, compute: Compute, images: float = math.inf) -> "Model":
         """The model on the hardware that suits so many images."""
-        if not self.fitted.method.recipe.runs_a_network:
-            return self
-        if compute.device == "auto" and images < _FEWEST_IMAGES_FOR_A_GPU:
-            compute = replace(compute, device="cpu")
-        return replace(self, fitted=self.fitted.on(compute.hardware))
+        method = self.fitted.method.on(compute.for_images(images))
+        return self if method is self.fitted.method else replace(self, fitted=replace(self.fitted, method=method))
 
     def answer_all(self, images: Sequence[ImageRef], compute: Compute) -> Answers:
         """On the hardware of `for_work`. Only the answers are kept, not the features."""
@@ -61,6 +57,11 @@ class Model:
                 parts.append(self.fitted.answer(chunk.matrices))
                 parts[-1].mark_unreadable(chunk.failures)
         return Answers.joined(parts)
+
+    def record(self) -> dict[str, object]:
+        """What a run with this model writes beside its answers."""
+        made_with = {**asdict(self.fitted.method.hardware), "versions": versions()}
+        return {"model": self.digest or None, "statements": self.statements(), **made_with}
 
     def statements(self) -> list[str]:
         """What a user must know to read the answers."""

@@ -74,9 +74,8 @@ class Plan:
 
     def seconds(self) -> float:
         cohort = next(iter(self.cohorts.values()))
-        here = methods_for([method.recipe for method in self.methods.values()], cohort.images, self.compute.local)
-        methods = dict(zip(self.methods, here, strict=True))
-        total = extraction_seconds(here, cohort, self.compute.threads)
+        methods = {name: method.on(self.compute.local) for name, method in self.methods.items()}
+        total = extraction_seconds(list(methods.values()), cohort, self.compute.threads)
         splits = sum(split.repeats * (split.folds if split.split == "patient" else 1) for split in self.splits.values())
         for table in self.paper.tables:
             models = len(magnifications_of(cohort)) if _by_magnification(table, cohort) else 1

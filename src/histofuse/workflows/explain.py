@@ -35,8 +35,8 @@ def explain(
     how = sorted_options(options, ("columns", "mpp", "tile", *COMPUTE))
     folder = out and check_folder(out, ["index.html"])
     loaded, inputs = as_model(model), load_inputs(as_list(paths), how.data)
-    known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
     loaded, pages, unreadable = loaded.for_work(how.compute.local, len(inputs.images)), {}, []
+    known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
     with progress("Explaining", len(inputs.images)) as advance:
         for ref, name, stem in zip(
             inputs.images, inputs.names, distinct_stems(inputs.names, taken=["index"]), strict=True

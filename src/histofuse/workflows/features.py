@@ -63,10 +63,11 @@ def features(
     how, paths = sorted_options(options, INPUTS + COMPUTE), as_list(paths)
     path = out and check_file(out, [".csv", ".parquet"], paths)
     inputs = load_inputs(paths, how.data)
-    blocks, names = requested_blocks(as_list(features), channels, convention, prepare, how.compute)
-    found = extract(inputs.images, blocks, how.compute)
+    compute = how.compute.for_images(len(inputs.images))
+    blocks, names = requested_blocks(as_list(features), channels, convention, prepare, compute)
+    found = extract(inputs.images, blocks, compute)
     unreadable = [{"path": inputs.names[row], "reason": why} for row, why in sorted(found.failures.items())]
-    if unreadable and (not how.compute.skip_unreadable or len(unreadable) == found.rows):
+    if unreadable and (not compute.skip_unreadable or len(unreadable) == found.rows):
         raise unreadable_error(unreadable, found.rows)
     rows = np.delete(np.arange(found.rows), list(found.failures))
     result = Features(

@@ -10,7 +10,7 @@ from histofuse.images.discovery import is_slide
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.model.predictions import Predictions
-from histofuse.reports.files import Columns, check_file, remove_stale, write_files
+from histofuse.reports.files import Columns, check_file, json_text, remove_stale, write_files
 from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
 
 
@@ -27,7 +27,10 @@ def predict(
     loaded = loaded.for_work(how.compute, len(inputs.images))
     predictions = Predictions(loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute))
     if path and patients_path:
-        contents: dict[str, str | Columns] = {path.name: predictions.columns()}
+        contents: dict[str, str | Columns] = {
+            path.name: predictions.columns(),
+            path.with_suffix(".run.json").name: json_text(loaded.record()),
+        }
         if inputs.patients:
             contents[patients_path.name] = predictions.patient_columns()
         write_files(path.parent, contents)

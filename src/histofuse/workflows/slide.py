@@ -7,7 +7,7 @@ import numpy as np
 
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
-from histofuse.reports.files import check_folder, distinct_stems, write_files
+from histofuse.reports.files import check_folder, distinct_stems, json_text, write_files
 from histofuse.reports.slide_files import geojson, protect_annotations, slide_page
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
@@ -48,5 +48,6 @@ def slide(
             write_files(folder, {f"{name}.{ending}": content for ending, content in files.items()})  # type: ignore[misc]
     if folder:
         rows = [mapped.summary() | {"model": loaded.digest} for mapped in maps]
-        write_files(folder, {"summary.csv": {name: np.array([row[name] for row in rows]) for name in rows[0]}})
+        summary = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        write_files(folder, {"summary.csv": summary, "summary.run.json": json_text(loaded.record())})
     return Mapped(maps, unreadable, statements)
