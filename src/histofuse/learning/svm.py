@@ -78,6 +78,9 @@ class KernelSVM(Learner):
             landmarks = X[np.sort(chosen)] - centre
             features, whitening = nystroem(X, centre, landmarks, gamma)
             self.notes_["solver"] = f"Nyström, {len(landmarks):,} landmarks"
+            if self.loss == "squared":
+                # What the landmarks miss of a row is noise in it (FITC: Snelson and Ghahramani 2006).
+                costs = costs / (1 + costs * np.maximum(1 - np.einsum("ij,ij->i", features, features), 0))
         else:
             features = X - centre
             self.notes_["solver"] = "linear, in the primal"
