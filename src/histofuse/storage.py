@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,9 +21,14 @@ _DRAFT = ".histofuse-{}.partial"
 _SECONDS_UNTIL_ABANDONED = 3600
 
 
+def user_path(path: str | Path) -> Path:
+    """With ~ as the home folder. Unlike `Path.expanduser`, it leaves a name such as ~scan.png alone."""
+    return Path(os.path.expanduser(path))
+
+
 def cache_folder(part: str) -> Path:
     """One part of the cache, made if need be."""
-    folder = Path(os.environ.get("HISTOFUSE_CACHE") or user_cache_path("histofuse")).expanduser() / part
+    folder = user_path(os.environ.get("HISTOFUSE_CACHE") or user_cache_path("histofuse")) / part
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError as error:
@@ -38,6 +44,8 @@ def written_whole(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         _sweep(path.parent.absolute())
         yield draft
+        with suppress(OSError):  # a file that was private stays so
+            shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
         cause = error.strerror or error

@@ -45,6 +45,8 @@ def test_the_demo_says_it_is_synthetic_and_its_report_can_be_repeated(tmp_path):
     ("command", "words"),
     [
         ("evaluate {tmp}/absent", "does not exist"),
+        ("evaluate ~$cases.xlsx", "does not exist"),
+        ("evaluate {data} --recipe ~" + "long" * 99, "there is no recipe"),
         ("evaluate {tmp}/empty", "holds no images"),
         ("evaluate {tmp}/one", "class"),
         ("evaluate {data} --recipe defualt", "Did you mean 'default'"),

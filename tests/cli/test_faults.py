@@ -127,11 +127,11 @@ def test_two_runs_share_a_cache(cohort, tmp_path, empty_cache):
 )
 def test_a_full_disk_leaves_the_earlier_output_and_nothing_else(command, out, cohort, tmp_path, empty_cache):
     (folder := tmp_path / "out").mkdir()
-    (folder / "metrics.json").write_text("earlier")
+    (folder / "metrics.json").write_text(earlier := '{"histofuse": "0"}')
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))"
     done = run_after(full, *command, cohort, "--out", folder / out)
     assert (done.returncode, "cannot write" in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
-    assert {file.name: file.read_text() for file in folder.iterdir()} == {"metrics.json": "earlier"}
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {"metrics.json": earlier}
 
 
 def test_a_home_folder_that_cannot_be_written(tiny_model, tiny_recipe, synthetic, tmp_path):

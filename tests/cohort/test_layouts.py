@@ -221,3 +221,37 @@ def test_a_second_cohort_takes_the_classes_of_the_first(tmp_path):
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(OptionError, match=cause):
         DataOptions(**options)
+
+
+def nested(folder, middle, inner):
+    names = (f"{label}/{one}/{other}/a.png" for label in ("benign", "malignant") for one in middle for other in inner)
+    return touch(folder, *names)
+
+
+@pytest.mark.parametrize("lenses", [("40", "100"), ("x40", "x100"), ("40×", "100×")])
+def test_a_level_of_magnifications_is_not_the_patient(tmp_path, lenses):
+    cohort = load_cohort(nested(tmp_path, lenses, ["p1", "p2"]))
+    assert (set(column(cohort, "patient")), set(column(cohort, "magnification"))) == ({"p1", "p2"}, {"40X", "100X"})
+
+
+def test_slides_may_lie_inside_patients_but_not_patients_inside_batches(tmp_path):
+    cohort = load_cohort(nested(tmp_path / "one", ["10", "11", "40"], ["slide1", "slide2"]))
+    assert (set(column(cohort, "patient")), "not the 'slide1'" in cohort.notes[0]) == ({"10", "11", "40"}, True)
+    with pytest.raises(DataError, match="which level is the patient"):
+        load_cohort(nested(tmp_path / "other", ["batch1", "batch2"], ["p1", "p2", "p3"]))
+
+
+def test_patients_above_classes_of_any_name_are_refused(tmp_path):
+    with pytest.raises(DataError, match="would be read as class/patient"):
+        load_cohort(touch(tmp_path, *(f"p{n}/{label}/a.png" for n in range(3) for label in ("normal", "invasive"))))
+
+
+def test_images_labelled_by_name_keep_a_split_of_folders_and_other_folders_are_noted(tmp_path):
+    assert column(load_cohort(touch(tmp_path / "a", f"test/{BENIGN}", f"train/{MALIGNANT}")), "official") == [
+        "test",
+        "train",
+    ]
+    assert (
+        "not from folders such as 'high'"
+        in load_cohort(touch(tmp_path / "b", f"high/{BENIGN}", f"high/{MALIGNANT}")).notes[0]
+    )

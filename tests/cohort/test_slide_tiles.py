@@ -111,3 +111,29 @@ def test_a_slide_with_no_label_or_no_tissue_is_refused(tmp_path):
         slide_tiles(empty, shape=(100, 100), mpp=0.5)
     with pytest.raises(DataError, match="no tile with tissue"):
         slide_tiles(empty, shape=(100, 100), mpp=0.5, label="benign")
+
+
+def test_qupaths_ignored_classes_are_not_learned(drawn):
+    features = [
+        feature("Region*", [ring(0, 0, 800, 400)]),
+        feature("Ignore*", [ring(200, 0, 400, 100)]),
+        feature("Tumor", [ring(0, 0, 100, 200)]),
+        feature("Tumor", [ring(0, 0, 100, 100)]),
+        feature("tumor", [ring(0, 100, 100, 300)]),
+    ]
+    assert drawn(features, label="benign") == ["Tb..b", "Tbbbb", "Tbbbb"]
+    assert drawn(features[:2], label="benign") == ["bb..b", "bbbbb", "bbbbb"]
+    assert drawn([], label="benign") == ["bbbbb"] * 3
+
+
+@pytest.mark.parametrize(
+    ("doubtful", "cause"),
+    [
+        (feature(None, [ring(200, 0, 400, 200)]), "would become 'benign'"),
+        (feature("Tumor", ring(200, 0, 400, 200), "LineString"), "would become 'benign'"),
+        (feature("Tumor", [ring(5000, 0, 6000, 300)]), "outside the slide"),
+    ],
+)
+def test_an_outline_that_cannot_be_used_does_not_leave_its_tiles_to_the_label(drawn, doubtful, cause):
+    with pytest.raises(DataError, match=cause):
+        drawn([feature("Tumor", [ring(0, 0, 100, 100)]), doubtful], label="benign")

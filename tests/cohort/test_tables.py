@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histofuse.cohort import sheets
+from histofuse.cohort.groups import linked_groups, overlap
 from histofuse.cohort.inputs import load_inputs
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions
@@ -33,6 +34,11 @@ AS_PEOPLE_SAVE_IT = {
     "quotes": CLEAN.replace(",benign", ', "benign"'),
     "trailing separators": CLEAN.replace("5\n", "5,,\n"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "Windows letter case": CLEAN.replace("scans/é.png", "SCANS\\É.PNG"),
+    "remarks headed annotations": CLEAN.replace("mpp\n", "mpp,Annotations,Notes\n").replace(
+        "0.25\n", '0.25,ink,"fat,\nink"\n'
+    ),
+    "fold numbers headed split": CLEAN.replace("mpp\n", "mpp,split\n").replace("5\n", "5,3\n"),
     "pasted twice": CLEAN + CLEAN,
 }
 
@@ -69,6 +75,50 @@ def test_a_workbook_keeps_its_numbers_and_row_numbers(tmp_path):
     ]
 
 
+def test_a_number_is_read_with_the_zeros_that_excel_shows(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["B2"], book.active["C2"], book.active["D2"] = "path", "label", "patient"
+    for row, shown_as in enumerate(["000", '"P-"000', "\\P00", "General", "#,##0"]):
+        book.active.append([None, f"{row}.png", row % 2, 7])
+        book.active.cell(3 + row, 4).number_format = shown_as
+    book.save(tmp_path / "cases.xlsx")
+    assert column(load_cohort(tmp_path / "cases.xlsx"), "patient") == ["007", "P-007", "P07", "7", "7"]
+
+
+def test_a_hidden_sheet_is_not_read_and_two_visible_ones_are_refused(tmp_path):
+    path = workbook(tmp_path, *([["path", "label"], [f"{name}.png", 0], ["z.png", 1]] for name in ("old", "new")))
+    with pytest.raises(DataError, match="several sheets"):
+        load_cohort(path)
+    book = openpyxl.load_workbook(path)
+    book.active, book.worksheets[0].sheet_state = 1, "hidden"
+    book.save(path)
+    assert column(load_cohort(path), "path") == ["new.png", "z.png"]
+
+
+def test_minus_is_a_label_beside_plus(tmp_path):
+    cohort = load_cohort(written(tmp_path, "path,label\na.png,+\nb.png,-\n"), DataOptions(positive="+"))
+    assert cohort.classes == ("-", "+")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "patients", "groups"),
+    [
+        ("P 001", "p001", 1, 1),
+        ("S21–001", "S21-001", 1, 1),
+        ("12.0", "12", 1, 1),
+        ("007", "7", 2, 1),
+        ("P-1", "P_01", 2, 1),
+        ("1 23", "12 3", 2, 2),
+        ("10", "1", 2, 2),
+        ("7a", "7b", 2, 2),
+    ],
+)
+def test_ids_that_may_be_one_patient_are_never_parted(tmp_path, one, other, patients, groups):
+    cohort = load_cohort(written(tmp_path, f"path,label,patient\na.png,0,{one}\nb.png,1,{other}\n"))
+    assert (len(set(column(cohort, "patient"))), len(set(linked_groups(cohort, None)))) == (patients, groups)
+    assert (overlap(cohort, [0], [1])[0], len(cohort.notes)) == (2 - groups, 2 - groups)
+
+
 def test_subtypes_come_from_their_column_or_another(tmp_path):
     table = written(tmp_path, "path,label,subtype\na.png,0.0,x\nb.png,1.0,y\nc.png,1,z\n")
     cohort = load_cohort(table, DataOptions(target="subtype"))
@@ -84,6 +134,9 @@ def test_subtypes_come_from_their_column_or_another(tmp_path):
     [
         ("Title\n\n" + CLEAN + "\nd.png,,9,\n", "1 row with no label\n  row 8  d.png"),
         (CLEAN + "d.png,benign,N/A,\n", "no patient\n  row 5  d.png"),
+        (CLEAN + "d.png,benign,Unknown,\ne.png,benign,″,\n", "2 rows with no patient"),
+        (CLEAN + "d.png,malignent,9,\n", "nearly 'malignant'\n  row 5"),
+        ('path,label,note\na.png,0,"fat\nb.png,1,\nc.png,1,core 2"\nd.png,1,\n', "further rows\n  row 2  b.png"),
         (CLEAN + ",benign,9,\n", "no path\n  row 5"),
         (CLEAN + "./scans\\b.png,benign,7,0.5\n", "another label\n  row 5 .*'malignant' in row 3"),
         (CLEAN + "scans/b.png,malignant,8,0.5\n", "another patient\n  row 5"),
@@ -144,28 +197,6 @@ def test_a_mangled_workbook_is_read_rightly_or_refused(tmp_path_factory, where, 
     path.write_bytes(content[:at] + noise + content[at + len(noise) :])
     with contextlib.suppress(DataError):
         assert facts(load_cohort(path)) == FACTS
-
-
-def test_a_table_of_slides_becomes_tiles(tmp_path, data):
-    slide = data / "slides/CMU-1-Small-Region.svs"
-    for name in ("a.svs", "b.svs"):
-        (tmp_path / name).symlink_to(slide)
-    table = written(tmp_path, "path,label,patient,mpp\na.svs,benign,1,\nb.svs,malignant,2,0.25\n")
-    with pytest.raises(OptionError, match="--mpp"):
-        load_cohort(table)
-    cohort = load_cohort(table, DataOptions(mpp=0.5, tile=128))
-    sides = {
-        (row.patient, row.label, image.region.width)
-        for row, image in zip(cohort.table.itertuples(), cohort.images, strict=True)
-    }
-    assert sides == {("1", "benign", 128), ("2", "malignant", 256)}
-    first = cohort.images[0].region
-    assert (column(cohort, "path")[0], first.shape) == (f"a.svs@{first.x},{first.y}", (128, 128))
-    assert set(column(cohort, "mpp")) == {0.5}
-    with pytest.raises(DataError, match=r"cannot be tiled\n  row 3"):
-        load_cohort(written(tmp_path, "path,label\na.svs,0\ngone.svs,1\n"), DataOptions(mpp=0.5))
-    with pytest.raises(DataError, match="whole slides among ordinary images\n  row 2"):
-        load_cohort(written(tmp_path, "path,label\na.svs,0\nb.png,1\n"))
 
 
 def test_inputs_are_files_folders_and_hdf5_rows_in_the_order_given(tmp_path, monkeypatch):

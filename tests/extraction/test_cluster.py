@@ -4,12 +4,14 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import histofuse
 from histofuse.errors import ClusterError
+from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.loop import extract, stream
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
@@ -49,7 +51,7 @@ def test_a_slide_on_the_cluster_equals_one_on_threads(cluster, tiny_model, synth
         monkeypatch.setenv("HISTOFUSE_CACHE", str(tmp_path / name))
         maps += histofuse.slide(tiny_model, slide, scheduler=scheduler).maps
     assert len(maps[0].answers) == len(patches)
-    np.testing.assert_allclose(maps[0].answers.probabilities, maps[1].answers.probabilities, atol=1e-5)
+    np.testing.assert_array_equal(maps[0].answers.probabilities, maps[1].answers.probabilities)
 
 
 def test_results_are_complete_and_identical_when_a_worker_is_killed(cluster, tiny_recipe, tmp_path, monkeypatch):
@@ -78,3 +80,19 @@ def test_a_scheduler_that_is_not_there(synthetic_files, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(ClusterError, match="cannot reach a Dask scheduler"):
             histofuse.features(synthetic_files[0], "apvec", scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
+
+
+def test_when_the_last_worker_dies_it_says_so_and_goes_on_with_the_next(
+    synthetic_files, empty_cache, monkeypatch, caplog
+):
+    monkeypatch.setattr("histofuse.extraction.cluster._SECONDS_BETWEEN_LOOKS", 0.1)
+    options = {"processes": False, "protocol": "inproc://", "dashboard_address": None, "threads_per_worker": 1}
+    images, rows = [ImageRef(str(file)) for file in synthetic_files], 0
+    with distributed.LocalCluster(n_workers=1, **options) as cluster:
+        chunks = stream(images, [PROFILE], Compute(scheduler=cluster.scheduler_address, workers=1))
+        rows += next(chunks).rows
+        cluster.scale(0)
+        cluster.sync(cluster._correct_state)
+        threading.Timer(1.5, cluster.scale, [1]).start()
+        rows += sum(chunk.rows for chunk in chunks)
+    assert (rows, "Waiting for a worker" in caplog.text) == (len(images), True)

@@ -20,6 +20,7 @@ PALETTE = np.random.default_rng(0).integers(0, 256, (256, 3), np.uint8)
 INDICES = np.random.default_rng(1).integers(0, 256, (40, 56), np.uint8)
 PICTURE = PALETTE[INDICES]
 WIDE = PICTURE.astype(np.uint16)
+HOT = (PICTURE == 255) & (np.cumsum(PICTURE == 255).reshape(PICTURE.shape) <= 3)
 
 
 def with_alpha(colour, alpha):
@@ -52,6 +53,12 @@ def with_preview(path):
     tifffile.imwrite(path, PICTURE[::4, ::4], append=True)
 
 
+def preview_first(path):
+    with tifffile.TiffWriter(path) as file:
+        file.write(PICTURE[::4, ::4], subfiletype=1, subifds=1)
+        file.write(PICTURE)
+
+
 SAME_PICTURE = {
     "png": png(PICTURE),
     "png 16-bit": png(WIDE * 257),
@@ -78,6 +85,9 @@ SAME_PICTURE = {
     "tiff 10 in 16": tiff(WIDE << 2),
     "tiff 12 in 16": tiff(np.rint(WIDE * (4095 / 255)).astype(np.uint16)),
     "tiff 14 in 16": tiff(WIDE << 6),
+    "tiff signed 16-bit": tiff((WIDE << 7).astype(np.int16)),
+    "tiff 12 in 16, hot pixels": tiff(np.where(HOT, 65535, WIDE << 4).astype(np.uint16)),
+    "tiff float, overshooting": tiff(np.select([PICTURE == 0, PICTURE == 255], [-3, 270], 1.0 * PICTURE).astype("f4")),
     "tiff 32-bit": tiff(PICTURE.astype(np.int32)),
     "tiff float to 1": tiff(PICTURE / np.float32(255)),
     "tiff float to 255": tiff(PICTURE.astype(np.float32)),
@@ -112,6 +122,10 @@ def test_the_same_picture_gives_the_same_pixels(saved, way):
     np.testing.assert_array_equal(image, PICTURE, strict=True)
     assert image.flags.c_contiguous
     assert image.flags.writeable
+
+
+def test_a_dark_picture_cast_to_16_bits_is_not_brightened(saved):
+    np.testing.assert_array_equal(saved(png(WIDE // 3)), PICTURE // 3)
 
 
 @pytest.mark.parametrize("factor", [256, 257])
@@ -180,6 +194,8 @@ def animation(kind):
         (tiff(PICTURE, "minisblack", planarconfig="contig"), "3 channels"),
         (tiff(PICTURE[..., :2], "minisblack", planarconfig="contig", extrasamples=["unspecified"]), "2 channels"),
         (tiff(with_alpha(PICTURE, INDICES), extrasamples=["unspecified"]), "4 channels"),
+        (lambda path: path.write_bytes(cv2.imencode(".tif", with_alpha(PICTURE, INDICES))[1]), "4 channels"),
+        (preview_first, "only a preview"),
         (tiff(PICTURE.astype(np.int8)), "negative"),
         (tiff(np.full((4, 4, 3), np.nan, np.float32)), "undefined"),
         (animation("PNG"), "several frames"),

@@ -133,6 +133,14 @@ def test_a_slide_that_is_all_pale_tissue_is_all_tiled(path):
     assert len(tissue_tiles(slide, (256, 256), 0.5).regions) == 16
 
 
+def test_damage_to_a_reduced_level_does_not_change_the_tissue(path):
+    whole = tissue_tiles(open_slide(write_slide(path, (4096, 4096), {(512, 256): PATCH})), (256, 256), 0.5)
+    for level in (2, 1):
+        damage_tile(path, 40, 20, level)
+        torn = tissue_tiles(open_slide(path), (256, 256), 0.5)
+        assert (corners(torn), torn.tissue_mm2) == ({(512, 256)}, pytest.approx(whole.tissue_mm2, rel=0.05))
+
+
 def test_a_slide_smaller_than_a_tile_has_none(path):
     assert tissue_tiles(open_slide(write_slide(path, (200, 200), {(0, 0): PATCH})), (256, 256), 0.5).regions == []
 

@@ -25,6 +25,12 @@ def test_settings_change_add_and_remove():
     assert [(own.descriptor, own.scale) for own in fused.features.values()] == [("glcm1", "none"), ("hu", "range")]
 
 
+def test_restating_what_holds_changes_nothing(tmp_path):
+    (tmp_path / "r.toml").write_text('[features.a]\ndescriptor = "hu"\n[learner]\nC = 50')
+    restated = load_recipe(tmp_path / "r.toml", {"learner.kind": "SVM", "features.a.pca": "none", "prepare": "none"})
+    assert restated.model_dump(exclude={"name"}) == load_recipe(tmp_path / "r.toml").model_dump(exclude={"name"})
+
+
 def test_another_kind_replaces_the_old_settings():
     recipe = load_recipe("three-channel", {"learner.kind": "ann", "features.texture.encoder": "resnet50"})
     assert (recipe.learner.units, recipe.features["texture"].encoder) == (10, "resnet50")
@@ -36,6 +42,8 @@ def test_another_kind_replaces_the_old_settings():
         ("densnet-glcm", "Did you mean 'densenet-glcm'"),
         ("absent.toml", "cannot read the recipe"),
         ("default+learner.c=3", "learner: there is no setting 'c'. Did you mean 'C'"),
+        ("default+extend=accurate", "Did you mean 'extends'"),
+        ("three-channel+features.textur.channels=red", "Did you mean 'texture'"),
         ("default+lerner.C=3", "Did you mean 'learner'"),
         (
             "three-channel+features.texture.chanels=red",

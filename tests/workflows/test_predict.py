@@ -51,6 +51,14 @@ def test_an_answer_does_not_depend_on_the_other_images(tiny_model, synthetic_fil
     assert histofuse.predict(tiny_model, synthetic_files).table["p_benign"][7] == pytest.approx(alone, abs=1e-5)
 
 
+def test_answers_do_not_depend_on_the_threads(tiny_model, synthetic, tmp_path, monkeypatch):
+    tables = []
+    for workers in (1, 7):
+        monkeypatch.setenv("HISTOFUSE_CACHE", str(tmp_path / str(workers)))
+        tables.append(histofuse.predict(tiny_model, synthetic, workers=workers).table)
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
 def test_names_that_a_spreadsheet_would_run_stay_text(tiny_model, synthetic_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["=1+1.png", "@SUM(A1).png", "-2+3.png", 'plain, "é".png']

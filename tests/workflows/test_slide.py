@@ -4,9 +4,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 import histofuse
-from histofuse.errors import OptionError, OutputError, SlideError
+from histofuse.errors import OptionError, SlideError
 from histofuse.images.tissue import tissue_mask
 from tests.running import run_after, write_table
 from tests.slide_files import damage_tile, write_slide
@@ -90,14 +91,33 @@ def test_no_tissue_and_a_damaged_tile_do_not_end_the_run(tiny_model, patches, tm
     assert "No tissue" in (tmp_path / "out" / "empty.html").read_text(encoding="utf-8")
 
 
-def test_an_earlier_map_is_replaced_but_never_the_users_annotations(tiny_model, patches, tmp_path):
-    write_slide(tmp_path / "s.tif", (3072, 2560), patches, mpp=0.5)
-    for _ in range(2):
-        histofuse.slide(tiny_model, tmp_path / "s.tif", out=tmp_path)
-    (tmp_path / "s.geojson").write_text(drawn := json.dumps({"type": "FeatureCollection", "features": []}))
-    with pytest.raises(OutputError, match="would be overwritten"):
-        histofuse.slide(tiny_model, tmp_path / "s.tif", out=tmp_path)
-    assert (tmp_path / "s.geojson").read_text() == drawn
+def test_runs_into_one_folder_add_up_and_no_slide_takes_anothers_name(tiny_model, patches, tmp_path):
+    for case, count in (("a", 3), ("b", 5)):
+        (tmp_path / case).mkdir()
+        write_slide(tmp_path / case / "=HE.tif", (3072, 2560), dict(list(patches.items())[:count]))
+    for case in "abab":
+        histofuse.slide(tiny_model, tmp_path / case, out=tmp_path / "maps")
+    summary = pd.read_csv(tmp_path / "maps" / "summary.csv")
+    assert summary[["slide", "tiles"]].to_numpy().tolist() == [["'=HE", 3], ["'=HE-2", 5]]
+    assert [len(pd.read_csv(file)) for file in sorted(tmp_path.glob("maps/*.tiles.csv"))] == [5, 3]
+
+
+def test_no_slide_in_a_folder_is_passed_over(tiny_model, patches, tmp_path):
+    write_slide(tmp_path / "flat.tif", (3072, 2560), patches, downsamples=(1,))
+    content = write_slide(tmp_path / "cut.tif", (3072, 2560), patches).read_bytes()
+    for name, length in (("cut.tif", len(content) // 2), ("empty.tiff", 0), ("other.vsi", 99)):
+        (tmp_path / name).write_bytes(content[:length])
+    tifffile.imwrite(tmp_path / "label.tif", next(iter(patches.values())))
+    mapped = histofuse.slide(tiny_model, tmp_path, skip_unreadable=True)
+    assert ([own.name for own in mapped.maps], len(mapped.unreadable)) == (["flat"], 3)
+
+
+def test_a_scale_for_one_slide_does_not_replace_anothers(tiny_model, patches, tmp_path):
+    for name, mpp in (("known", 0.5), ("unknown", None)):
+        write_slide(tmp_path / f"{name}.tif", (3072, 2560), patches, mpp=mpp)
+    with pytest.raises(OptionError, match=r"known.tif states 0.5"):
+        histofuse.slide(tiny_model, tmp_path, mpp=0.25)
+    assert len(histofuse.slide(tiny_model, tmp_path, mpp=0.5).maps) == 2
 
 
 def test_neither_scale_is_guessed(tiny_model, synthetic, synthetic_files, patches, tmp_path):
@@ -145,4 +165,4 @@ def test_real_slides(idc_model, data):
     mapped = histofuse.slide(idc_model, data / "slides", skip_unreadable=True)
     assert [own.name for own in mapped.maps] == ["CMU-1-Small-Region", "boxes_0", "small"]
     assert mapped.maps[0].tissue_mm2 == pytest.approx(0.6, abs=0.1)
-    assert "--mpp" in mapped.unreadable[0]["reason"]
+    assert ["--mpp" in own["reason"] for own in mapped.unreadable] == [True, True]

@@ -11,6 +11,7 @@ from histofuse.auditing.findings import findings
 from histofuse.auditing.near_duplicates import THUMBNAIL
 from histofuse.auditing.shortcuts import shortcuts
 from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.groups import shared_patients
 from histofuse.cohort.options import SplitOptions
 from histofuse.cohort.splits import Fold, split_cohort
 from histofuse.extraction import profile
@@ -76,13 +77,11 @@ def _listed(dataset: Dataset, chosen: Mask) -> list[Json]:
 
 
 def _shared(cohort: Cohort, fold: Fold) -> Json:
-    patients = cohort.table["patient"]
-    both = sorted(set(patients.iloc[fold.train]) & set(patients.iloc[fold.test]) - {""})
     return {
         "split": fold.repeat,
         "train": len(fold.train),
         "test": len(fold.test),
-        "patients": both,
+        "patients": shared_patients(cohort, fold.train, fold.test),
         "identical_images": fold.shared_images,
     }
 

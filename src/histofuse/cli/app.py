@@ -5,10 +5,9 @@ import logging
 import sys
 import warnings
 
-from histofuse.cli.commands import app
 from histofuse.errors import HistofuseError
 
-REFUSED = 2
+REFUSED, INTERRUPTED = 2, 130
 
 
 def main() -> None:
@@ -22,7 +21,11 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # a damaged file is reported by name instead
     warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser draws the text, not Matplotlib
     try:
+        from histofuse.cli.commands import app
+
         app(prog_name="histofuse")
+    except KeyboardInterrupt:  # during that import: afterwards Typer ends in the same way
+        sys.exit(INTERRUPTED)
     except HistofuseError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(REFUSED)

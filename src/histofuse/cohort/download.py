@@ -11,6 +11,7 @@ from histofuse.cohort.datasets import DATASETS, Dataset
 from histofuse.cohort.transfer import Remote, connected, fetch, partial_path, require_space
 from histofuse.cohort.unpacking import unpack
 from histofuse.errors import DownloadError, OptionError, OutputError, suggestion
+from histofuse.storage import user_path
 
 __all__ = ["DATASETS", "dataset_named", "download_dataset"]
 
@@ -30,7 +31,7 @@ def dataset_named(name: str) -> Dataset:
 def download_dataset(name: str, out: str | Path) -> Path:
     """The folder `out/name`, which appears only when it is complete. Called again, this resumes or does nothing."""
     dataset = dataset_named(name)
-    folder = Path(out).expanduser() / name
+    folder = user_path(out) / name
     try:
         if (folder / RECEIPT).exists():
             return folder

@@ -1,6 +1,9 @@
 """Which images must stay together, and what two sets of images share."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,8 +13,10 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.duplicates import UNKNOWN
 from histofuse.cohort.labels import relabelled_like
 from histofuse.cohort.layouts import breakhis, pcam
-from histofuse.cohort.names import file_name, folded
+from histofuse.cohort.names import file_name, perhaps_one_patient
+from histofuse.cohort.options import is_one_scale
 from histofuse.errors import OptionError, SplitError, suggestion
+from histofuse.images.ref import ImageRef
 
 _UNIT_COLUMNS = {"patient": "patient", "specimen": "specimen", "image": "path"}
 _PATIENT_SOURCES = {
@@ -45,6 +50,9 @@ def linked_groups(cohort: Cohort, fingerprints: Vector | None, *, by: str = "pat
     if by != "image":
         require_patients(cohort)
     units, names = pd.factorize(cohort.table[_UNIT_COLUMNS[by]], sort=True)
+    if by == "patient":
+        people, names = pd.factorize(names.map(perhaps_one_patient))
+        units = people[units]
     if fingerprints is None:
         return np.asarray(units, dtype=np.intp)
     from scipy.sparse import coo_array
@@ -57,10 +65,16 @@ def linked_groups(cohort: Cohort, fingerprints: Vector | None, *, by: str = "pat
     return np.asarray(connected_components(links, directed=False)[1][units], dtype=np.intp)
 
 
+def shared_patients(cohort: Cohort, train: Indices, test: Indices) -> list[str]:
+    """The test patients who are, or may be, training patients too."""
+    trained, tested = (cohort.table["patient"].iloc[rows].unique().tolist() for rows in (train, test))
+    people = set(map(perhaps_one_patient, trained))
+    return sorted(patient for patient in tested if patient and perhaps_one_patient(patient) in people)
+
+
 def overlap(cohort: Cohort, train: Indices, test: Indices, fingerprints: Vector | None = None) -> tuple[int, int]:
     """How many patients are on both sides, and how many test images are identical to a training image."""
-    patients = cohort.table["patient"]
-    shared = set(patients.iloc[train].unique().tolist()).intersection(patients.iloc[test].unique().tolist()) - {""}
+    shared = shared_patients(cohort, train, test)
     if fingerprints is None:
         return len(shared), 0
     tested = fingerprints[test]
@@ -70,18 +84,18 @@ def overlap(cohort: Cohort, train: Indices, test: Indices, fingerprints: Vector 
 def joined(train_cohort: Cohort, test_cohort: Cohort) -> Cohort:
     """The first cohort's rows and then the second's, marked "train" and "test" in `official`.
 
-    A patient of the second takes the first's id for them, if the ids are equal or the BreaKHis case is.
+    A patient of the second takes the first's id for them, if the ids are alike or they share a BreaKHis case or slide.
     """
     test_cohort = relabelled_like(test_cohort, train_cohort.classes)
     train_cases, test_cases = _cases(train_cohort), _cases(test_cohort)
     trained = [
         patient or case for patient, case in zip(train_cohort.table["patient"].tolist(), train_cases, strict=True)
     ]
-    by_id = {folded(patient): patient for patient in sorted(set(trained))}
+    by_id = {perhaps_one_patient(patient): patient for patient in sorted(set(trained))}
     by_case = {case: patient for case, patient in sorted(set(zip(train_cases, trained, strict=True))) if case}
     pairs = list(zip(test_cohort.table["patient"].tolist(), test_cases, strict=True))
     ids = {
-        (patient, case): by_case.get(case) or by_id.get(folded(patient)) or patient or case
+        (patient, case): by_case.get(case) or by_id.get(perhaps_one_patient(patient)) or patient or case
         for patient, case in set(pairs)
     }
     table = pd.concat(
@@ -98,18 +112,26 @@ def joined(train_cohort: Cohort, test_cohort: Cohort) -> Cohort:
         table=table,
         has_patients=train_cohort.has_patients and test_cohort.has_patients,
         synthetic=train_cohort.synthetic or test_cohort.synthetic,
-        notes=train_cohort.notes + test_cohort.notes + _differing_meanings(train_cohort, test_cohort),
+        notes=(*train_cohort.notes, *test_cohort.notes, *_differences(train_cohort, test_cohort)),
     )
 
 
 def _cases(cohort: Cohort) -> list[str]:
-    """Each image's BreaKHis case, whatever a table calls the patient; empty for other images."""
-    return [field.patient if (field := breakhis.parse_name(file_name(image.path))) else "" for image in cohort.images]
+    """Each image's BreaKHis case or tile's slide, whatever a table calls the patient; empty for other images."""
+    slide = cache(os.path.realpath)
+
+    def case(image: ImageRef) -> str:
+        if image.region:
+            return slide(image.path)
+        return field.patient if (field := breakhis.parse_name(file_name(image.path))) else ""
+
+    return list(map(case, cohort.images))
 
 
-def _differing_meanings(first: Cohort, second: Cohort) -> tuple[str, ...]:
-    return tuple(
-        f"In {second.name}, '{label}' means {meaning}."
-        for label, meaning in second.meanings.items()
-        if meaning != first.meanings.get(label)
-    )
+def _differences(first: Cohort, second: Cohort) -> Iterator[str]:
+    for label, meaning in second.meanings.items():
+        if meaning != first.meanings.get(label):
+            yield f"In {second.name}, '{label}' means {meaning}."
+    trained, tested = (cohort.table["mpp"].dropna().unique() for cohort in (first, second))
+    if len(trained) and (other := [own for own in tested if not any(is_one_scale([own, seen]) for seen in trained)]):
+        yield f"{second.name} has images at {other[0]:g} microns a pixel, a scale that {first.name} does not have."

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histofuse.cohort import hdf5
-from histofuse.cohort.names import one_spelling, patients_by_pattern, printable, row_name
+from histofuse.cohort.names import one_spelling, patients_by_pattern, printable, row_name, surely_one_patient
 from histofuse.cohort.options import DataOptions
 from histofuse.cohort.sheets import is_table
 from histofuse.cohort.tables import read_table
 from histofuse.errors import OptionError
 from histofuse.images.discovery import find_images
 from histofuse.images.ref import ImageRef
+from histofuse.storage import user_path
 
 _DEFAULTS = DataOptions()
 
@@ -25,7 +26,7 @@ class Inputs(NamedTuple):
 
 def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -> Inputs:
     """The images in files, folders and HDF5 files, in the order given, or in one table with a `path` column."""
-    given = [Path(path).expanduser() for path in paths]
+    given = [user_path(path) for path in paths]
     if not given:
         raise OptionError("no images were given. Name image files, folders or a table.")
     if tables := [path for path in given if is_table(path)]:
@@ -40,14 +41,14 @@ def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -
     if options.patient_pattern is None:
         return inputs
     patients = patients_by_pattern((image.path for image in inputs.images), options.patient_pattern)
-    return inputs._replace(patients=one_spelling(patients))
+    return inputs._replace(patients=one_spelling(patients, surely_one_patient))
 
 
 def _of_table(path: Path, options: DataOptions) -> Inputs:
     table = read_table(path, ["path"], ["patient"], options.columns)
     names = table.filled("path")
     has_patients = any(table.columns.get("patient", ())) and options.patient_pattern is None
-    patients = one_spelling(table.filled("patient")) if has_patients else None
+    patients = one_spelling(table.filled("patient"), surely_one_patient) if has_patients else None
     return Inputs([ImageRef(file) for file in table.files("path")], names, patients)
 
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from histofuse.cohort.cohort import Cohort
-from histofuse.cohort.names import folded
+from histofuse.cohort.names import PLAINLY_POSITIVE, folded
 from histofuse.errors import DataError, OptionError, listing, suggestion
 
 MOST_CLASSES = 100
-PLAINLY_POSITIVE = frozenset({"malignant", "tumour", "tumor", "cancer"})
 
 
 def ordered_classes(cohort: Cohort, positive: str | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A folder or a table becomes a cohort."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.labels import ordered_classes, relabelled_like
 from histofuse.cohort.layouts import breakhis, folders, idc, pcam, pcam_hdf5, table
 from histofuse.cohort.layouts.found import Found, files_under
-from histofuse.cohort.names import one_spelling, patients_by_pattern, printable
+from histofuse.cohort.names import one_spelling, patients_by_pattern, perhaps_one_patient, printable, surely_one_patient
 from histofuse.cohort.options import DataOptions, magnification_name
 from histofuse.cohort.sheets import is_table
 from histofuse.errors import DataError, OptionError
 from histofuse.images.synthetic import SYNTHETIC_MARKER
+from histofuse.storage import user_path
 
 __all__ = ["load_cohort", "relabelled_like"]
 
@@ -32,7 +33,7 @@ def load_cohort(data: str | Path, options: DataOptions = _DEFAULTS, *, classes: 
 
     For a second cohort to test on, pass the first's `classes`: it then needs no positive class, and may have one class.
     """
-    path = Path(data).expanduser()
+    path = user_path(data)
     try:
         if not path.exists():
             raise DataError(f"{printable(path)} does not exist. {_WHAT_DATA_IS}")
@@ -77,9 +78,8 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
     patients = given.get("patient", blank)
     if options.patient_pattern is not None:
         patients = patients_by_pattern((image.path for image in found.images), options.patient_pattern)
-    spelt = one_spelling(patients)
-    if merged := len(set(patients)) - len(set(spelt)):
-        notes.append(f"Patient ids that differ only in letter case or spacing were joined: {merged:,} in all.")
+    spelt = one_spelling(patients, surely_one_patient)
+    notes += _notes_on_ids(set(patients), set(spelt))
     mpp = np.array(given.get("mpp", [math.nan] * len(blank)), dtype=float)
     if options.mpp is not None:
         if np.any(~np.isnan(mpp) & (mpp != options.mpp)):
@@ -100,6 +100,16 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
     return Cohort(
         name, found.layout, found.images, pd.DataFrame(columns), (), all(spelt), meanings, synthetic, tuple(notes)
     )
+
+
+def _notes_on_ids(given: set[str], kept: set[str]) -> Iterator[str]:
+    if joined := len(given) - len(kept):
+        yield f"Patient ids that differ only in case, spacing, dashes or a final .0 were joined: {joined:,} in all."
+    first: dict[str, str] = {}
+    for name in sorted(kept):
+        if (other := first.setdefault(perhaps_one_patient(name), name)) != name:
+            yield f"Ids such as {other} and {name} count as two patients. If they are one, no drawn split parts them."
+            return
 
 
 def _at_magnification(cohort: Cohort, magnification: str | None) -> Cohort:

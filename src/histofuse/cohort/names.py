@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from histofuse.errors import DataError, listing
@@ -15,6 +15,12 @@ PARTS = {
     **dict.fromkeys(("valid", "val", "validation"), "valid"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+PLAINLY_POSITIVE = frozenset({"malignant", "tumour", "tumor", "cancer"})
+
+_WHOLE_NUMBER = re.compile(r"([0-9]+)[.,]0+")
+_DASH = re.compile(r"[\u2010-\u2015\u2212]")
+_IDLE_SPACE = re.compile(r"(?<![0-9]) | (?![0-9])")  # 1 23 is not 12 3
+_WORD = re.compile(r"[0-9]+|[^\W0-9_]+")
 
 
 def folded(text: str) -> str:
@@ -22,12 +28,28 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def one_spelling(values: Sequence[str]) -> list[str]:
-    """Each value in the commonest of the spellings that `folded` cannot tell apart, whatever their order."""
+def one_spelling(values: Sequence[str], key: Callable[[str], str] = folded) -> list[str]:
+    """Each value in the commonest of the spellings that `key` cannot tell apart, whatever their order."""
     counts = Counter(values)
-    chosen = {folded(value): value for value in sorted(counts, key=lambda value: (counts[value], value))}
-    spelling = {value: unicodedata.normalize("NFC", " ".join(chosen[folded(value)].split())) for value in counts}
+    chosen = {key(value): value for value in sorted(counts, key=lambda value: (counts[value], value))}
+    spelling = {value: unicodedata.normalize("NFC", " ".join(chosen[key(value)].split())) for value in counts}
     return [spelling[value] for value in values]
+
+
+def without_zero_decimals(cell: str) -> str:
+    """A column of whole numbers that once had a gap comes back from pandas as 0.0, 1.0 and so on."""
+    return match[1] if (match := _WHOLE_NUMBER.fullmatch(cell)) else cell
+
+
+def surely_one_patient(name: str) -> str:
+    """The same for P 001 and p001, for any kind of dash, and for 12 and 12.0."""
+    return _IDLE_SPACE.sub("", _DASH.sub("-", without_zero_decimals(folded(name))))
+
+
+def perhaps_one_patient(name: str) -> str:
+    """Also the same for 007 and 7, or P-1 and P_01. Such ids keep their names, and no split parts them."""
+    words = _WORD.findall(sure := surely_one_patient(name))
+    return " ".join(word.lstrip("0") or "0" for word in words) or sure
 
 
 def printable(path: str | Path) -> str:

@@ -62,7 +62,7 @@ def _sides(cohort: Cohort, parts: Sequence[str], source: str) -> tuple[Indices, 
 
 def _read(path: Path) -> Table:
     """A table of path and split, or BreaKHis's lines of name|magnification|fold|split, which have no headings."""
-    rows = next(readings(path), iter(()))
+    _, rows = next(readings(path), ("", iter(())))
     lines = ((number, text) for number, cells in enumerate(rows, start=1) if (text := ",".join(cells).strip()))
     first = next(lines, None)
     if first is None or not _BREAKHIS_LINE.fullmatch(first[1]):

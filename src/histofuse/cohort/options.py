@@ -1,7 +1,7 @@
 """How to read a cohort and how to divide it. Cheap to import."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,13 +14,18 @@ PAPER_UNITS = ("specimen", "image")
 MPP_RANGE = (0.01, 100.0)
 TILE_RANGE = (16, 8192)
 
-_MAGNIFICATION = re.compile(r"[x×]? ?([0-9]{1,4}(?:[.,][0-9]{1,2})?) ?[x×]?", re.IGNORECASE)
+_MAGNIFICATION = re.compile(r"[x×]? ?([0-9]{1,4}(?:[.,][0-9]{1,2})?) ?(?:[x×](?: oil| dry)?)?", re.IGNORECASE)
 
 
 def magnification_name(given: str | float) -> str | None:
     """Such as "100X", for 100, "100x" or "x100"; None for anything that is not a magnification."""
     match = _MAGNIFICATION.fullmatch(str(given).strip())
     return f"{float(match[1].replace(',', '.')):g}X" if match else None
+
+
+def is_one_scale(mpps: Collection[float]) -> bool:
+    """Scanners' 20× lenses differ by about a tenth."""
+    return max(mpps) <= 1.1 * min(mpps)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class DataOptions:
     positive: str | None = None
     magnification: str | float | None = None  # keep only this one
     mpp: float | None = None  # microns a pixel: of images that do not say, or of the tiles to cut from slides
-    tile: int = 256
+    tile: int | None = None
 
     def __post_init__(self) -> None:
         _require_choice("target", self.target, TARGETS)
@@ -51,7 +56,7 @@ class DataOptions:
             raise OptionError(f"'{self.magnification}' is not a magnification. Give a number, such as 100.")
         if self.mpp is not None and not MPP_RANGE[0] <= self.mpp <= MPP_RANGE[1]:
             raise OptionError(f"--mpp is {self.mpp}. Give microns a pixel, from {MPP_RANGE[0]:g} to {MPP_RANGE[1]:g}.")
-        if not TILE_RANGE[0] <= self.tile <= TILE_RANGE[1]:
+        if self.tile is not None and not TILE_RANGE[0] <= self.tile <= TILE_RANGE[1]:
             raise OptionError(f"--tile is {self.tile}. Give a side of {TILE_RANGE[0]} to {TILE_RANGE[1]} pixels.")
 
 

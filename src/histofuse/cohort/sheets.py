@@ -1,10 +1,11 @@
 """A CSV or Excel file becomes rows of text cells, within limits."""
 
 import csv
+import html
 import io
 import re
 import zipfile
-import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -20,6 +21,8 @@ MOST_CELLS = 50_000_000  # from A1 to a sheet's farthest value
 
 _LAST_LINE = "\ud800"  # which no UTF-8 text can hold
 _FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c [^<>]{0,200}?\br="([A-Z]{1,9})([0-9]{1,12})"[^<>/]{0,200}>')
+_FORMAT_CODE = re.compile(rb'formatCode="([^"]{2,255})"')
+_PADDED = re.compile(r"""((?:"[^"]*"|\\.|-)*)(0+)""")
 
 Rows = Iterator[list[str]]
 
@@ -28,8 +31,8 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES and not path.is_dir()
 
 
-def readings(path: Path) -> Iterator[Rows]:
-    """Each way to see the file as rows: a workbook's sheets, or a text file under each separator.
+def readings(path: Path) -> Iterator[tuple[str, Rows]]:
+    """Each way to see the file as rows: a workbook's visible sheets by name, or a text file under each separator.
 
     Empty rows are kept, so that counting from 1 gives the row number that a spreadsheet shows.
     """
@@ -45,7 +48,7 @@ def readings(path: Path) -> Iterator[Rows]:
     if max(content.count(b"\n"), content.count(b"\r")) > MOST_ROWS:
         raise _too_large(path, f"has over {MOST_ROWS:,} rows")
     for separator in SEPARATORS:
-        yield _records(path, content, separator)
+        yield "", _records(path, content, separator)
 
 
 def _records(path: Path, content: bytes, separator: str) -> Rows:
@@ -69,17 +72,23 @@ def _records(path: Path, content: bytes, separator: str) -> Rows:
         ) from error
 
 
-def _sheets(path: Path, content: bytes) -> Iterator[Rows]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _sheets(path: Path, content: bytes) -> Iterator[tuple[str, Rows]]:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     try:
+        padded = {}
         if zipfile.is_zipfile(io.BytesIO(content)):
             _refuse_oversized_workbook(path, content)
+            padded = _padded_numbers(content)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for name in workbook.sheet_names:
+        for name in (sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible):
             rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            yield ([_cell_text(cell) for cell in row] for row in rows)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            for row, column, shown in padded.get(name, ()):
+                rows[row][column] = shown
+            yield name, ([_cell_text(cell) for cell in row] for row in rows)
+    except DataError:
+        raise
+    except Exception as error:  # damage can surface as any kind
         raise DataError(
             f"{path.name} cannot be opened as a workbook ({error}). Save it again as .xlsx, with no password."
         ) from error
@@ -104,6 +113,24 @@ def _refuse_oversized_workbook(path: Path, content: bytes) -> None:
                     f"{path.name} has values as far as column {last_column.decode()} and row {last_row:,}, past the "
                     f"limit of {MOST_CELLS:,} cells. Delete the stray values, or save the table as CSV."
                 )
+
+
+def _padded_numbers(content: bytes) -> dict[str, list[tuple[int, int, str]]]:
+    """Where 7 is shown as 007 or P007. Only openpyxl reads formats, and it is too slow to use when there is none."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        styles = archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else b""
+    if not any(_PADDED.fullmatch(html.unescape(code.decode())) for code in _FORMAT_CODE.findall(styles)):
+        return {}
+    import openpyxl
+
+    padded = defaultdict(list)
+    for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()  # the stated ones may be far too large, or too small
+        for cell in chain.from_iterable(sheet.iter_rows()):
+            if type(cell.value) is int and (match := _PADDED.fullmatch(cell.number_format)):
+                shown = re.sub(r'["\\]', "", match[1]) + str(cell.value).zfill(len(match[2]))
+                padded[sheet.title].append((cell.row - 1, cell.column - 1, shown))
+    return padded
 
 
 def _cell_text(cell: object) -> str:

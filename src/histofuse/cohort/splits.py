@@ -85,7 +85,7 @@ def _require_enough(cohort: Cohort, options: SplitOptions, unit: str, groups: In
     if count >= (2 if options.split == "holdout" else options.folds):
         return
     if unit == "patient" and groups.max() + 1 < cohort.table["patient"].nunique():
-        has += " (patients who share an identical image count as one)"
+        has += " (patients who share an identical image, or nearly an id, count as one)"
     need = "a holdout split" if options.split == "holdout" else f"{options.folds} folds"
     if count >= 2:
         fix = f"Pass --folds {count}" + (", or --split holdout." if unit == "patient" else ".")

@@ -2,20 +2,21 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from histofuse.cohort.locating import located
 from histofuse.cohort.names import counted, folded
-from histofuse.cohort.sheets import Rows, readings
+from histofuse.cohort.sheets import SEPARATORS, Rows, readings
 from histofuse.errors import DataError, listing
 
 HEADING_ROWS = 50  # how far down the headings are looked for
-NO_VALUE = frozenset(
-    {"", "na", "n/a", "nan", "null", "<na>", "-", "–", "—", "?", "#n/a", "#ref!", "#value!", "#name?", "#div/0!"}
-)
+NO_VALUE = frozenset({"", "na", "n/a", "nan", "null", "<na>", "?", "#n/a", "#ref!", "#value!", "#name?", "#div/0!"})
+DITTO_MARKS = frozenset({'"', "''", "“", "”", "″", "〃", "ditto"})
+DASHES = frozenset({"-", "–", "—", "−"})  # no value, except in a column that has + too
+NO_PATIENT = frozenset({"none", "unknown", "missing"})
 
 _PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -48,22 +49,13 @@ class Table:
         if os.name != "nt":
             rooted = {at: value for at, value in enumerate(values) if _WINDOWS_ROOT.match(value)}
             self.refuse("on a Windows drive", rooted, "Write the paths relative to the table's folder.")
-        folder = str(self.path.absolute().parent.resolve())
-        return [value and _located(folder, value) for value in values]
-
-
-def _located(folder: str, given: str) -> str:
-    given = given.replace("\\", "/")
-    # macOS writes an accent as two characters and most other systems as one; Linux tells them apart.
-    forms = [given] if given.isascii() else [given, *(unicodedata.normalize(form, given) for form in ("NFC", "NFD"))]
-    paths = [os.path.normpath(os.path.join(folder, form)) for form in forms]
-    return paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0])
+        return located(self.path.absolute().parent, values)
 
 
 def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), renamed: Mapping[str, str] | None = None
 ) -> Table:
-    """Read the first sheet with a row that holds the required headings. `renamed` gives the table's own headings."""
+    """Read the rows below the required headings. `renamed` gives the table's own headings."""
     renamed = {name: heading for name, heading in (renamed or {}).items() if name in (*required, *optional)}
     taken = {_key(heading) for heading in renamed.values()}
     headings = {
@@ -72,19 +64,34 @@ def read_table(
     needed = {name: renamed.get(name, name) for name in (*required, *renamed)}
     wanted = {_key(heading) for heading in needed.values()}
     nearest: tuple[int, int, list[str]] = (0, 0, [])
-    for rows in readings(path):
+    tables = {}
+    for sheet, rows in readings(path):
         for number, cells in enumerate(islice(rows, HEADING_ROWS), start=1):
             keys = [_key(cell) for cell in cells]
             if wanted.issubset(keys):
-                return _table_below(path, rows, number, keys, {**headings, **needed})
+                tables[sheet] = _table_below(path, rows, number, keys, {**headings, **needed})
+                break
             likeness = len(wanted.intersection(keys)), sum(map(bool, keys))
             if likeness > nearest[:2]:
                 nearest = (*likeness, cells)
-    raise _no_headings(path, needed, nearest[2])
+        if tables and not sheet:
+            break
+    if not tables:
+        raise _no_headings(path, needed, nearest[2])
+    filled = [sheet for sheet, table in tables.items() if table.rows]
+    if not filled:
+        raise DataError(f"{path.name} has headings but no rows. Add a row for each image.")
+    if len(filled) > 1:
+        raise DataError(
+            f"{path.name} has such a table on several sheets: {', '.join(filled)}. "
+            "Put the rows on one sheet, or hide the other sheets."
+        )
+    return tables[filled[0]]
 
 
 def _key(heading: str) -> str:
-    return folded(heading.replace("_", " ").replace("-", " ")).strip(_PADDING)
+    key = folded(heading.replace("_", " ").replace("-", " ")).strip(_PADDING)
+    return "annotations" if key == "annotation" else key  # overlooking it would give every tile its slide's label
 
 
 def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], headings: Mapping[str, str]) -> Table:
@@ -96,8 +103,9 @@ def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], head
     filling = [(place, table.columns[name].append) for name, place in places.items()]
     width, first = len(keys), filling[0][0]
     overlong: dict[int, str] = {}
+    swallowing: dict[int, str] = {}
     for number, cells in enumerate(rows, start=heading_row + 1):
-        if not "".join(cells).strip(_PADDING):
+        if not (whole := "".join(cells).strip(_PADDING)):
             continue
         if len(cells) < width:
             cells += [""] * (width - len(cells))
@@ -106,17 +114,30 @@ def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], head
         # Tables that were pasted together repeat their headings.
         if len(cells[first]) < 2 * len(keys[first]) and [_key(cell) for cell in cells[:width]] == keys:
             continue
+        if ("\n" in whole or "\r" in whole) and (rest := _swallowed_row(cells, cells[first])):
+            swallowing[len(table.rows)] = rest
         table.rows.append(number)
         for place, append in filling:
-            cell = cells[place].strip(_PADDING)
-            append("" if len(cell) < 8 and cell.lower() in NO_VALUE else cell)
+            append(cells[place].strip(_PADDING))
     table.refuse("with more cells than headings", overlong, "Put quotation marks around a cell that holds a separator.")
     for name, values in table.columns.items():
+        values[:] = _without_placeholders(name, values)
         broken = {at: repr(value) for at, value in enumerate(values) if "\n" in value or "\r" in value or "\0" in value}
         table.refuse(f"with a line break or a null in the {name}", broken, "Look for a stray quotation mark.")
-    if not table.rows:
-        raise DataError(f"{path.name} has headings but no rows. Add a row for each image.")
+    table.refuse("with a cell that holds further rows", swallowing, "Look for a stray quotation mark.")
     return table
+
+
+def _swallowed_row(cells: list[str], path: str) -> str:
+    """Two stray quotation marks make one cell of the rows between them. Those name files like this row's own."""
+    suffix = os.path.splitext(path.strip(_PADDING))[1].lower()
+    later_lines = (line for cell in cells for line in cell.splitlines()[1:])
+    return next((line for line in later_lines if suffix and suffix in line.lower() and set(line) & set(SEPARATORS)), "")
+
+
+def _without_placeholders(column: str, values: list[str]) -> list[str]:
+    empty = NO_VALUE.union(DITTO_MARKS, () if "+" in values else DASHES, NO_PATIENT if column == "patient" else ())
+    return ["" if len(value) < 8 and value.lower() in empty else value for value in values]
 
 
 def _no_headings(path: Path, needed: Mapping[str, str], nearest: list[str]) -> DataError:

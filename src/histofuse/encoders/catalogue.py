@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from histofuse.encoders.network import LAST, POOL
+from histofuse.storage import user_path
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def entry_of(encoder: str) -> Entry:
 
 def local_weights(source: str, folder: Path = Path()) -> Path | None:
     """The file or folder that a source names. A folder of results that is named after an encoder is not one."""
-    path = folder / Path(source).expanduser()
+    path = folder / user_path(source)
     return (
         path
         if os.path.isfile(path / "config.json") or (path.suffix == ".safetensors" and os.path.isfile(path))

@@ -15,6 +15,7 @@ from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of, local_weight
 from histofuse.encoders.hub import download_failure, hub_file
 from histofuse.encoders.network import IMAGENET_DEVIATION, IMAGENET_MEAN, Architecture
 from histofuse.errors import GatedWeightsError, UnknownEncoderError, WeightsError, suggestion
+from histofuse.storage import user_path
 
 Loaded = tuple[Architecture, nn.Module]
 Fetch = Callable[[str], Path]
@@ -40,7 +41,7 @@ def load_pretrained(encoder: str, size: int | None = None, architecture: str | N
 def _load(entry: Entry) -> Loaded:
     if entry.source.startswith("torchvision:"):
         return _from_torchvision(entry)
-    local = Path(entry.source).expanduser()
+    local = user_path(entry.source)
     if local.is_dir() and local_weights(entry.source):
         return _from_files(entry, local.joinpath)
     if local.suffix == ".safetensors":

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.cohort import Cohort
-from histofuse.cohort.groups import joined, require_patients
+from histofuse.cohort.groups import joined, require_patients, shared_patients
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import counted
 from histofuse.cohort.options import DataOptions, SplitOptions
@@ -129,8 +129,7 @@ def _folds(cohort: Cohort, protocol: Protocol, fingerprints: Any) -> list[Fold]:
         return split_cohort(cohort, protocol.split, fingerprints)
     (fold,) = split_cohort(cohort, SplitOptions("official"), fingerprints)
     if fold.shared_patients or fold.shared_images:
-        table = cohort.table
-        shared = sorted(set(table["patient"].iloc[fold.train]) & set(table["patient"].iloc[fold.test]) - {""})
+        shared = shared_patients(cohort, fold.train, fold.test)
         raise SplitError(
             f"the test cohort shares {counted(fold.shared_patients, 'patient')} and "
             f"{counted(fold.shared_images, 'identical image')} with the training cohort.\n"

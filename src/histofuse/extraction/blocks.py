@@ -15,7 +15,7 @@ from histofuse.images.ref import View
 from histofuse.images.steps import STEPS_VERSION
 
 # Raise it when decoding, resizing, pooling, a view or the profile changes a value.
-EXTRACTION_VERSION = 1
+EXTRACTION_VERSION = 2
 
 
 @dataclass(frozen=True)

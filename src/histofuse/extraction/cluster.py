@@ -1,6 +1,8 @@
 """Measuring on the workers of a Dask cluster. The loop, and the cache, stay with the caller."""
 
 import os
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
@@ -23,6 +25,7 @@ except ImportError as missing:
     raise ClusterError("--scheduler needs Dask. Install the extra: pip install '.[cluster]'") from missing
 
 _CONNECT_SECONDS = 10
+_SECONDS_BETWEEN_LOOKS = 10
 _FEWEST_CHUNKS_IN_FLIGHT = 8  # more than the first worker needs, for those that join later
 
 
@@ -51,21 +54,33 @@ def on_cluster(
         raise ClusterError(f"cannot reach a Dask scheduler at {address}: {error}. Check that it is running.") from error
     name = f"histofuse-{uuid.uuid4().hex}"
 
+    looking = threading.Lock()
+
+    def wait_for_a_worker() -> None:
+        with looking:
+            if not client.nthreads():
+                log.warning("Waiting for a worker to join %s", address)
+                while not client.nthreads():
+                    time.sleep(0.2)
+
     def measure(wanted: Iterable[Wanted]) -> list[Values | str]:
         tasks = [(ref._replace(path=os.path.abspath(ref.path)), source.digest, keys) for ref, source, keys in wanted]
         if not tasks:
             return []
         try:
-            return list(client.submit(partial(_measure_there, name, tasks), key=f"extract-{uuid.uuid4().hex}").result())
+            future = client.submit(partial(_measure_there, name, tasks), key=f"extract-{uuid.uuid4().hex}")
+            while not future.done():
+                with suppress(TimeoutError):
+                    return list(future.result(_SECONDS_BETWEEN_LOOKS))
+                wait_for_a_worker()
+            return list(future.result())
         except (distributed.KilledWorker, CancelledError, OSError) as error:
             raise ClusterError(
                 f"the cluster at {address} failed: {error}\nFinished images are cached: run the command again."
             ) from error
 
     with client:
-        if not client.nthreads():
-            log.info("Waiting for a worker to join %s", address)
-            client.wait_for_workers(1)
+        wait_for_a_worker()
         client.register_plugin(_Blocks(blocks), name=name)
         try:
             yield measure, in_flight or max(_FEWEST_CHUNKS_IN_FLIGHT, 2 * sum(client.nthreads().values()))

@@ -40,6 +40,11 @@ class Extracted:
     rows: int
     from_cache: int
 
+    def __add__(self, later: "Extracted") -> "Extracted":
+        matrices = {key: np.vstack([matrix, later.matrices[key]]) for key, matrix in self.matrices.items()}
+        failures = self.failures | {self.rows + row: cause for row, cause in later.failures.items()}
+        return Extracted(matrices, failures, self.rows + later.rows, self.from_cache + later.from_cache)
+
 
 def stream(images: Sequence[ImageRef], blocks: Iterable[Block], compute: Compute) -> Generator[Extracted, None, None]:
     """The images' rows, a chunk at a time. Memory does not grow with their number."""
@@ -58,6 +63,18 @@ def stream(images: Sequence[ImageRef], blocks: Iterable[Block], compute: Compute
         for finished in _in_order(chunks, ahead=2 * threads):
             advance(finished.rows)
             yield finished
+
+
+def regrouped(chunks: Iterable[Extracted]) -> Iterator[Extracted]:
+    """LARGEST_CHUNK rows at a time, whatever the threads: a matrix product of the rows rounds by their number."""
+    held = None
+    for chunk in chunks:
+        held = held + chunk if held else chunk
+        if held.rows == LARGEST_CHUNK:
+            yield held
+            held = None
+    if held:
+        yield held
 
 
 def extract(images: Sequence[ImageRef], blocks: Iterable[Block], compute: Compute) -> Extracted:
@@ -127,10 +144,10 @@ def _measurer(blocks: Mapping[str, Block], compute: Compute) -> AbstractContextM
 
 
 def chunks_of(images: Sequence[Item], threads: int) -> Iterator[Sequence[Item]]:
-    """Chunks shrink towards the end, so that the threads finish together."""
+    """Chunks shrink towards the end, so that the threads finish together. None straddles a multiple of the largest."""
     start = 0
     while start < len(images):
-        size = min(LARGEST_CHUNK, max(1, (len(images) - start) // (4 * threads)))
+        size = min(LARGEST_CHUNK - start % LARGEST_CHUNK, max(1, (len(images) - start) // (4 * threads)))
         yield images[start : start + size]
         start += size
 

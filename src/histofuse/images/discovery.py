@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import TypeAlias
 
 from histofuse.errors import DataError
+from histofuse.images.limits import is_within_limits
 
 PathName: TypeAlias = str | os.PathLike[str]
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".qptiff")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".gif", ".jp2", ".j2k", *TIFF_SUFFIXES)
 SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".avs", ".czi", ".dcm")
 # Listed so that they are reported as unreadable, and not passed over in silence.
-FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm", ".psd", ".nd2", ".lif", ".vsi", ".isyntax")
+FOREIGN_SLIDE_SUFFIXES = (".vsi", ".isyntax", ".kfb", ".sdpc")
+FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm", ".psd", ".nd2", ".lif", *FOREIGN_SLIDE_SUFFIXES)
 SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
 SMALL_TIFF_BYTES = 1 << 20
 _LISTED_SUFFIXES = PICTURE_SUFFIXES + SLIDE_SUFFIXES + FOREIGN_SUFFIXES
@@ -57,6 +59,21 @@ def is_slide(path: PathName) -> bool:
             return holds_a_slide(TiffFile(file))
     except Exception:  # whatever is wrong with the file is reported when it is read
         return False
+
+
+def might_be_slide(path: PathName) -> bool:
+    """Where slides are expected: also any tiled TIFF, and one that is missing or broken, which must be reported."""
+    name = os.fspath(path).lower()
+    if not name.endswith(TIFF_SUFFIXES):
+        return name.endswith(SLIDE_SUFFIXES + FOREIGN_SLIDE_SUFFIXES)
+    from tifffile import TiffFile
+
+    try:
+        with TiffFile(path) as tiff:
+            page = tiff.pages.first
+            return page.is_tiled or not is_within_limits(page.imagewidth, page.imagelength)
+    except Exception:
+        return True
 
 
 def walk_files(folder: PathName) -> Iterator[str]:

@@ -9,6 +9,9 @@ from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
 
 SENSOR_DEPTHS = (8, 10, 12, 14, 16, 24, 32, 64)
+LEAST_BITS_OF_A_PICTURE = 6  # values under 32 are a mask or a count, and would be black on the scale of 255
+VALUES_TO_A_HOT_ONE = 100_000
+OVERSHOOT = 0.25
 
 
 def as_displayed(
@@ -53,14 +56,16 @@ def too_many_channels(count: int) -> str:
 def _eight_bit(samples: NDArray[Any], bits: int | None) -> Image:
     if samples.dtype == np.bool_:
         return samples.astype(np.uint8) * np.uint8(255)
+    if samples.dtype.kind == "f" and np.isfinite(samples).all() and samples.min() >= -OVERSHOOT * samples.max():
+        # Filters overshoot black and white a little, and such an image is still on its scale.
+        samples = np.maximum(samples, 0, dtype=np.float32) * (255 if samples.max() < 2 else 1)
+        if samples.max() < 2 * 255:
+            return np.rint(np.minimum(samples, 255)).astype(np.uint8)
     if samples.dtype.kind not in "uif" or (
         samples.dtype.kind != "u" and not 0 <= samples.min() <= samples.max() < 2**32
     ):
         raise UnreadableImageError("the pixel values are negative, undefined or not light: export it as an RGB image")
     if samples.dtype.kind == "f":
-        # Filters overshoot white a little, and such an image is still on the scale of 0 to 1.
-        if samples.max() < 2:
-            return np.rint(np.minimum(samples, 1).astype(np.float32) * 255).astype(np.uint8)
         samples = np.rint(samples).astype(np.uint32)
     has_alpha = samples.shape[2] in (2, 4)
     colour = samples[..., :-1] if has_alpha else samples
@@ -69,25 +74,31 @@ def _eight_bit(samples: NDArray[Any], bits: int | None) -> Image:
     if has_alpha and not bits:
         # Opaque is the largest value of the data type, or of the colours' own depth.
         alpha = samples[..., -1]
-        scaled[..., -1] = _scaled(alpha, max(depth, 8, _sensor_depth(int(alpha.max()).bit_length())))
+        scaled[..., -1] = _scaled(alpha, max(depth, 8, _depth_of(int(alpha.max()).bit_length(), alpha)))
     return scaled
 
 
-def _sensor_depth(bits: int) -> int:
-    return next(depth for depth in SENSOR_DEPTHS if depth >= bits)
+def _depth_of(bits: int, samples: NDArray[Any]) -> int:
+    """The least usual depth that holds so many bits. A signed type has one less."""
+    return min(next(depth for depth in SENSOR_DEPTHS if depth >= bits), int(np.iinfo(samples.dtype).max).bit_length())
 
 
 def _depth_in_use(samples: NDArray[Any]) -> int:
-    """Cameras put 10 to 14 bits in a 16-bit file and do not say so. A bright field comes near its white."""
-    needed = max(int(samples.max()).bit_length(), 1)
+    """Cameras put 10 to 14 bits in a 16-bit file and do not say so. A bright field comes near its white.
+
+    A few hot pixels do not count, or one of them would turn the rest black.
+    """
+    hot = min(samples.size // 200, max(3, samples.size // VALUES_TO_A_HOT_ONE))
+    needed = max(int(np.partition(samples, -1 - hot, axis=None)[-1 - hot]).bit_length(), 1)
     if needed <= 8:
-        return needed
+        return needed if needed < LEAST_BITS_OF_A_PICTURE else 8
     if needed <= 14 and any(not (samples % factor).any() for factor in (257, 256)):
         return 16  # a dark 8-bit picture, widened
-    return _sensor_depth(needed)
+    return _depth_of(needed, samples)
 
 
 def _scaled(samples: NDArray[Any], depth: int) -> Image:
+    samples = np.minimum(samples, min(2**depth - 1, np.iinfo(samples.dtype).max))
     if depth >= 8:
         return (samples >> (depth - 8)).astype(np.uint8)
     return (samples.astype(np.uint16) * 255 // (2**depth - 1)).astype(np.uint8)

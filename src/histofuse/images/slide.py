@@ -58,7 +58,8 @@ class Slide:
         width = int(_property(handle, "bounds-width") or self.dimensions[0] - x)
         height = int(_property(handle, "bounds-height") or self.dimensions[1] - y)
         self.bounds = (x, y, width, height)
-        self.mpp = _stated_mpp(handle) if mpp is None else mpp
+        self.stated_mpp = _stated_mpp(handle)
+        self.mpp = mpp or self.stated_mpp
 
     @cached_property
     def identity(self) -> bytes:
@@ -96,14 +97,14 @@ class Slide:
         return self.overview(min([longest_side, *(side for side in stored if side >= (least_side or longest_side))]))[0]
 
     def overview(self, longest_side: int) -> tuple[Image, Mask]:
-        """The thumbnail, and where in it the slide is damaged."""
+        """The thumbnail, and where in it the slide is damaged at every level."""
         _, _, width, height = self.bounds
         scale = min(1, longest_side / max(width, height))
         whole = Region(*self.bounds, (max(1, round(height * scale)), max(1, round(width * scale))))
         image, damaged = np.full((*whole.shape, 3), DAMAGE_GREY, np.uint8), np.ones(whole.shape, np.bool_)
-        level, searches = self._level_for(whole), 0
+        searches = 0
 
-        def fill(region: Region, side: int, into: Image, flags: Mask) -> None:
+        def fill(region: Region, level: _Level, side: int, into: Image, flags: Mask) -> None:
             nonlocal searches
             for place, block in _blocks(region, level, side):
                 try:
@@ -111,9 +112,11 @@ class Slide:
                 except UnreadableImageError:
                     searches += 1
                     if side > SMALLEST_DAMAGE and searches <= MOST_DAMAGE_SEARCHES:
-                        fill(block, side // 2, into[place], flags[place])
+                        fill(block, level, side // 2, into[place], flags[place])
+                    elif level.number:
+                        fill(block, self._levels[level.number - 1], BLOCK_SIDE, into[place], flags[place])
 
-        fill(whole, BLOCK_SIDE, image, damaged)
+        fill(whole, self._level_for(whole), BLOCK_SIDE, image, damaged)
         return image, damaged
 
     def _level_for(self, region: Region) -> _Level:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from histofuse.arrays import Image, Matrix
-from histofuse.errors import OptionError
+from histofuse.errors import OptionError, OutputError
 from histofuse.storage import written_whole
 
 SYNTHETIC_MARKER = "SYNTHETIC.txt"
@@ -28,6 +28,8 @@ def write_synthetic_cohort(
     if patients < 2 or images < 1 or size < 8:
         raise OptionError("a synthetic cohort needs at least 2 patients, 1 image each and 8 pixels a side.")
     folder = Path(folder)
+    if any(folder.glob("[!.]*")) and not (folder / SYNTHETIC_MARKER).exists():
+        raise OutputError(f"{folder} holds files that histofuse did not draw. Give another --out.")
     with written_whole(folder / SYNTHETIC_MARKER) as draft:
         draft.write_text("These images were drawn by histofuse. They show no real tissue.\n", encoding="utf-8")
     for patient in range(patients):

@@ -53,6 +53,8 @@ def open_tiff(file: BinaryIO) -> tifffile.TiffFile:
     if page.samplesperpixel > COLOUR_CHANNELS.get(page.photometric, 3) + 1:
         raise UnreadableImageError(too_many_channels(page.samplesperpixel))
     others = list(islice(tiff.pages, 1, MOST_PREVIEWS + 2))
+    if page.is_reduced and page.subifds:
+        raise UnreadableImageError("the file's first page is only a preview: export it as a plain RGB image")
     is_stack = page.imagedepth > 1 or HIDDEN_STACK.search(page.description.encode())
     if is_stack or len(others) > MOST_PREVIEWS or not all(_is_preview(other, page) for other in others):
         raise UnreadableImageError("the file holds several pages or planes: save each as its own RGB image")
@@ -89,9 +91,17 @@ def _is_preview(other: tifffile.TiffPage, page: tifffile.TiffPage) -> bool:
 
 
 def _without_padding(samples: Any, page: tifffile.TiffPage) -> Any:
-    """Drop a last channel of no stated meaning if it is flat. If it varies it is a measurement, and not alpha."""
-    if EXTRASAMPLE.UNSPECIFIED not in page.extrasamples:
+    """Drop a last channel of no stated meaning if it is flat. If it varies it is a measurement, and not alpha.
+
+    OpenCV states nothing at all of its alpha channel, which is known by being mostly clear or opaque.
+    """
+    if EXTRASAMPLE.UNSPECIFIED in page.extrasamples:
+        if not np.ptp(samples[..., -1]):
+            return samples[..., :-1]
+    elif page.extrasamples or samples.shape[2] not in (2, 4) or _is_mostly_extreme(samples[..., -1]):
         return samples
-    if np.ptp(samples[..., -1]):
-        raise UnreadableImageError(too_many_channels(samples.shape[2]))
-    return samples[..., :-1]
+    raise UnreadableImageError(too_many_channels(samples.shape[2]))
+
+
+def _is_mostly_extreme(channel: Any) -> bool:
+    return bool(np.mean((channel == 0) | (channel == channel.max())) > 0.8)

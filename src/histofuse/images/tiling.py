@@ -62,10 +62,10 @@ def tissue_tiles(slide: Slide, shape: tuple[int, int], mpp: float) -> Tiling:
     return Tiling(regions, rows, columns, x + x_edges, y + y_edges, float(area))
 
 
-def require_scale(slide: Slide) -> float:
+def require_scale(slide: Slide, how: str = "with --mpp") -> float:
     if slide.mpp is None:
         raise SlideError(
-            f"{slide.path} states no scale, or one that no scanner has. Give its microns a pixel with --mpp: "
+            f"{slide.path} states no scale, or one that no scanner has. Give its microns a pixel {how}: "
             "a 40× scan is about 0.25, and a 20× scan about 0.5."
         )
     return slide.mpp

@@ -19,7 +19,7 @@ from histofuse.model.fitted import Fitted, Head
 from histofuse.model.method import Method, runners_of
 from histofuse.model.model import Card, Model
 from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
-from histofuse.storage import written_whole
+from histofuse.storage import user_path, written_whole
 
 FORMAT = 1
 LARGEST_UNPACKED = 16 * 2**30  # bytes: three times the largest pathology encoder
@@ -62,7 +62,7 @@ def save_model(model: Model, path: Path) -> Model:
 
 
 def load_model(path: str | Path) -> Model:
-    path = Path(path).expanduser()
+    path = user_path(path)
     try:
         members = _members(path)
         index = json.loads(members[_INDEX])

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 
 from histofuse.encoders.catalogue import entry_of
-from histofuse.extraction.loop import stream
+from histofuse.extraction.loop import one_thread_each, regrouped, stream
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.model.answers import Answers
@@ -52,8 +52,8 @@ class Model:
     def answer_all(self, images: Sequence[ImageRef], compute: Compute) -> Answers:
         """On the hardware of `for_work`. Only the answers are kept, not the features."""
         parts = [Answers.empty(len(self.card.classes))]
-        with closing(stream(images, self.fitted.blocks, compute)) as chunks:
-            for chunk in chunks:
+        with one_thread_each(), closing(stream(images, self.fitted.blocks, compute)) as chunks:
+            for chunk in regrouped(chunks):
                 parts.append(self.fitted.answer(chunk.matrices))
                 parts[-1].mark_unreadable(chunk.failures)
         return Answers.joined(parts)

@@ -1,8 +1,10 @@
 """A name or a TOML file, with some settings changed, becomes a `Recipe`."""
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,8 @@ from pydantic import ValidationError
 
 from histofuse.encoders.catalogue import local_weights
 from histofuse.errors import RecipeError, listing, suggestion
-from histofuse.recipe.schema import BLOCK_KINDS, Recipe
+from histofuse.recipe.schema import BLOCK_KINDS, SETTING_NAMES, Recipe, learner_kind
+from histofuse.storage import user_path
 
 LARGEST_FILE = 1_000_000  # bytes
 _BUILTIN = Path(__file__).with_name("builtin")
@@ -83,8 +86,8 @@ def _shown(value: Any) -> str:
 
 
 def _tree_of(source: str, folder: Path, depth: int) -> Tree:
-    path = folder / Path(source).expanduser()
-    if source in builtin_names() or not (path.suffix.lower() == ".toml" or path.is_file()):
+    path = folder / user_path(source)
+    if source in builtin_names() or not (path.suffix.lower() == ".toml" or os.path.isfile(path)):
         tree, name = tomllib.loads(builtin_text(source)), source
     else:
         tree, name = _read(path), path.stem
@@ -126,18 +129,25 @@ def _anchor_encoders(tree: Tree, folder: Path) -> None:
 
 def _merged(base: Tree, changes: Tree) -> Tree:
     """A table of another kind replaces the old one; any other table adds to it."""
-    other_learner = changes.get("kind", base.get("kind")) != base.get("kind")
+    other_learner = "kind" in changes and learner_kind(changes) != learner_kind(base)
     other_block = any(kind in changes and kind not in base for kind in BLOCK_KINDS) and set(base) & set(BLOCK_KINDS)
     merged = {} if other_learner or other_block else dict(base)
     for key, value in changes.items():
         if isinstance(value, dict):
+            if key not in merged and not set(value) & set(BLOCK_KINDS) and (near := _near_block(key, merged)):
+                raise RecipeError(f"there is no block '{key}' to change. Did you mean '{near}'?")
             merged[key] = _merged(merged[key] if isinstance(merged.get(key), dict) else {}, value)
         elif value in (_REMOVED, None) and key != "scale":
-            if merged.pop(key, None) is None:
+            if merged.pop(key, None) is None and key not in SETTING_NAMES:
                 raise RecipeError(f"there is no '{key}' to remove. {suggestion(key, merged)}")
         else:
-            merged[key] = value
+            merged[key] = learner_kind(changes) if key == "kind" else value
     return merged
+
+
+def _near_block(name: str, tree: Tree) -> str | None:
+    blocks = [key for key, value in tree.items() if isinstance(value, dict) and set(value) & set(BLOCK_KINDS)]
+    return next(iter(get_close_matches(name, blocks, 1)), None)
 
 
 def _fault(fault: Any) -> str:

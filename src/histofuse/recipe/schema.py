@@ -12,7 +12,6 @@ from histofuse.errors import suggestion
 from histofuse.images.steps import STEPS
 
 BLOCK_KINDS = ("descriptor", "encoder", "pixels")
-LEARNER_KINDS = ("svm", "ann", "cnn")
 
 
 def _one_of(known: Iterable[str]) -> AfterValidator:
@@ -42,7 +41,8 @@ class Settings(BaseModel):
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f"there is no setting '{key}'. {suggestion(key, cls.model_fields)}")
+                known = [*cls.model_fields, *["extends"] * (cls is Recipe)]
+                raise ValueError(f"there is no setting '{key}'. {suggestion(key, known)}")
         return given
 
 
@@ -140,8 +140,8 @@ def _block_kind(given: Any) -> str | None:
     )
 
 
-def _learner_kind(given: Any) -> str:
-    return f"<{given.get('kind', 'svm') if isinstance(given, dict) else getattr(given, 'kind', None)}>"
+def learner_kind(given: Any) -> str:
+    return str(given.get("kind", "svm") if isinstance(given, dict) else getattr(given, "kind", None)).strip().lower()
 
 
 FeatureBlock = Annotated[
@@ -151,12 +151,16 @@ FeatureBlock = Annotated[
     Discriminator(
         _block_kind,
         custom_error_type="block",
-        custom_error_message="a block needs one of the keys descriptor, encoder and pixels.",
+        custom_error_message="a block is a table [features.NAME] with a descriptor, an encoder or pixels.",
     ),
 ]
 AnyLearner = Annotated[
     Annotated[Svm, Tag("<svm>")] | Annotated[Ann, Tag("<ann>")] | Annotated[Cnn, Tag("<cnn>")],
-    Discriminator(_learner_kind, custom_error_type="kind", custom_error_message="its kind is svm, ann or cnn."),
+    Discriminator(
+        lambda given: f"<{learner_kind(given)}>",
+        custom_error_type="kind",
+        custom_error_message="its kind is svm, ann or cnn.",
+    ),
 ]
 
 
@@ -193,3 +197,8 @@ class Recipe(Settings):
         elif any(pixels):
             raise ValueError("only a cnn learner takes a block of pixels. Use a descriptor or an encoder.")
         return self
+
+
+SETTING_NAMES = {
+    name for table in (Recipe, DescriptorBlock, EncoderBlock, Svm, Ann, Cnn) for name in table.model_fields
+}

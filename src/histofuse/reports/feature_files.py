@@ -22,7 +22,7 @@ def write_features(path: Path, names: Sequence[str], pieces: Iterable[tuple[list
             values = [column for matrix in matrices for column in np.ascontiguousarray(matrix.T)]
             if as_csv:
                 paths, names = list(map(as_text, paths)), list(map(as_text, names))
-            table = pa.table([paths, *values], names=["path", *names])
+            table = pa.table([paths, *values], names=["path", *names], metadata={"origin": "written by histofuse"})
             if writer is None and as_csv:
                 writer = closing.enter_context(csv.CSVWriter(str(draft), table.schema))
             elif writer is None:

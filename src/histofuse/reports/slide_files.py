@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from histofuse.errors import OutputError
+from histofuse.cohort.names import PLAINLY_POSITIVE
 from histofuse.images.slide import open_slide
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, UNREADABLE
 from histofuse.reports import pictures
@@ -27,15 +26,6 @@ _CLASS_COLOURS = [
     (204, 121, 167),
 ]
 _STATUS_COLOURS = {UNCERTAIN: (240, 228, 66), UNFAMILIAR: (120, 120, 120), UNREADABLE: (0, 0, 0)}
-
-
-def protect_annotations(folder: Path, name: str) -> None:
-    """QuPath users keep their own <name>.geojson beside a slide, and it may be a day's work."""
-    if (path := folder / f"{name}.geojson").is_file():
-        with path.open(encoding="utf-8", errors="replace") as file:
-            ours = file.read(len(_GEOJSON_START)) == _GEOJSON_START and (folder / f"{name}.tiles.csv").exists()
-        if not ours:
-            raise OutputError(f"{path} is not a map from an earlier run, and would be overwritten. Give another --out.")
 
 
 def geojson(mapped: SlideMap) -> str:
@@ -63,7 +53,8 @@ def geojson(mapped: SlideMap) -> str:
 
 def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
     answers, (left, top, width, height) = mapped.answers, mapped.bounds
-    labels = [1] if len(mapped.classes) == 2 else range(len(mapped.classes))
+    plainly_positive = np.array([name.casefold() in PLAINLY_POSITIVE for name in mapped.classes])
+    labels = [1] if len(mapped.classes) == 2 else np.argsort(~plainly_positive, stable=True)
     familiar = (answers.status == OK) | (answers.status == UNCERTAIN)
     layers = {}
     for label in labels if len(answers) else ():

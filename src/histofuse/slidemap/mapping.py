@@ -1,5 +1,6 @@
 """One slide's tiles, answered."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.cohort.names import printable
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef, Region
 from histofuse.images.slide import open_slide
@@ -45,7 +47,7 @@ class SlideMap:
         shares["share_not_judged"] = tiles - judged.sum()
         return {
             "slide": self.name,
-            "path": str(self.path),
+            "path": printable(os.path.abspath(self.path)),
             "mpp": self.mpp,
             "tile_mpp": self.tile_mpp,
             "tissue_mm2": self.tissue_mm2,

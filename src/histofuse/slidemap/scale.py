@@ -1,15 +1,16 @@
 """Which slides to map, and at what scale. Neither scale is ever guessed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from histofuse.cohort.options import is_one_scale
 from histofuse.errors import DataError, OptionError, SlideError, listing
-from histofuse.images.discovery import find_images, is_slide
+from histofuse.images.discovery import find_images, might_be_slide
 from histofuse.images.slide import check_mpp, open_slide
 from histofuse.images.tiling import require_scale
 from histofuse.model.model import Card
-
-_SAME_SCALE = 1.1  # scanners' 20× lenses differ by about this much
+from histofuse.progress import log
+from histofuse.storage import user_path
 
 
 def model_scale(card: Card, given: float | None) -> float:
@@ -20,7 +21,7 @@ def model_scale(card: Card, given: float | None) -> float:
         raise OptionError(
             "the model does not know the scale of its training images. Give their microns a pixel with --model-mpp."
         )
-    if max(card.mpp) > _SAME_SCALE * min(card.mpp):
+    if not is_one_scale(card.mpp):
         scales = ", ".join(f"{scale:g}" for scale in card.mpp[:8])
         raise OptionError(
             f"the model was trained at several scales: {scales} microns a pixel. "
@@ -34,13 +35,13 @@ def find_slides(
 ) -> tuple[list[Path], list[dict[str, str]]]:
     """The slides that open and have a scale, and the others. All are tried before the long work starts."""
     found: dict[object, Path] = {}
-    for given in (Path(path).expanduser() for path in paths):
-        for path in [file for file in find_images([given]) if is_slide(file)] if given.is_dir() else [given]:
+    for given in (user_path(path) for path in paths):
+        for path in [file for file in find_images([given]) if might_be_slide(file)] if given.is_dir() else [given]:
             found.setdefault(path.resolve(), path)
     if not found:
         raise DataError("there are no whole slides there. For ordinary images, use `histofuse predict`.")
     slides: dict[object, Path] = {}
-    unreadable = []
+    unreadable, stated = [], {}
     for resolved, path in found.items():
         try:
             slide = open_slide(path, mpp)
@@ -48,6 +49,7 @@ def find_slides(
         except SlideError as error:
             unreadable.append({"path": str(path), "reason": str(error).removeprefix(f"{path} ")})
         else:  # every file of a DICOM series opens the same slide
+            stated[path] = slide.stated_mpp
             slides.setdefault((path.parent, slide.quickhash) if path.suffix.lower() == ".dcm" else resolved, path)
     if len(found) == len(unreadable) == 1:
         raise SlideError(" ".join(unreadable[0].values()))
@@ -56,4 +58,18 @@ def find_slides(
         raise SlideError(
             f"{len(unreadable)} of {len(found)} slides cannot be mapped\n{lines}\nFix them or pass --skip-unreadable."
         )
+    if mpp:
+        _check_against(mpp, stated)
     return list(slides.values()), unreadable
+
+
+def _check_against(mpp: float, stated: Mapping[Path, float | None]) -> None:
+    """--mpp that was meant for the slides without a scale must not change the others'."""
+    others = [f"{path} states {own:g}" for path, own in stated.items() if own and not is_one_scale([own, mpp])]
+    if others and None in stated.values():
+        raise OptionError(
+            f"some slides state no scale, but --mpp {mpp:g} would also replace the scale of\n{listing(others)}\n"
+            "Map the two kinds in separate runs. They can have the same --out."
+        )
+    if others:
+        log.warning("--mpp %g replaces the slides' own scale:\n%s", mpp, listing(others))

@@ -4,7 +4,8 @@ from typing import Any
 
 from histofuse.auditing.audit import Audit, audit_cohort
 from histofuse.cohort.loading import load_cohort
-from histofuse.reports.files import check_folder, json_text, write_files
+from histofuse.reports.destinations import check_folder
+from histofuse.reports.files import json_text, write_files
 from histofuse.reports.pages import render
 from histofuse.workflows.options import COMPUTE, DATA, Location, sorted_options
 

@@ -7,7 +7,8 @@ from histofuse.errors import OptionError
 from histofuse.evaluation.comparison import Comparison, compare_methods
 from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.recipe import Recipe, load_recipe
-from histofuse.reports.files import check_folder, json_text, write_files
+from histofuse.reports.destinations import check_folder
+from histofuse.reports.files import json_text, write_files
 from histofuse.workflows.evaluate import FILES
 from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, as_list, command_line, sorted_options
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from histofuse.evaluation.evaluation import Evaluation
 from histofuse.images.synthetic import write_synthetic_cohort
-from histofuse.reports.files import check_folder
+from histofuse.reports.destinations import check_folder
 from histofuse.workflows.evaluate import FILES, evaluate
 from histofuse.workflows.options import Location
 

@@ -6,7 +6,8 @@ from typing import Any
 from histofuse.evaluation.evaluation import STRESSES, Evaluation, evaluate_method
 from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.recipe import Recipe, load_recipe
-from histofuse.reports.files import check_folder, json_text, write_files
+from histofuse.reports.destinations import check_folder
+from histofuse.reports.files import json_text, write_files
 from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, command_line, sorted_options
 
 FILES = ("report.html", "metrics.json", "predictions.csv")

@@ -12,8 +12,9 @@ from histofuse.images.reading import read_image
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.progress import progress
+from histofuse.reports.destinations import check_folder, distinct_stems
 from histofuse.reports.explanation_page import explanation_page
-from histofuse.reports.files import check_folder, distinct_stems, write_files
+from histofuse.reports.files import write_files
 from histofuse.reports.pages import render
 from histofuse.workflows.options import COMPUTE, Location, as_list, sorted_options
 
@@ -36,20 +37,21 @@ def explain(
     folder = out and check_folder(out, ["index.html"])
     loaded, inputs = as_model(model), load_inputs(as_list(paths), how.data)
     loaded, pages, unreadable = loaded.for_work(how.compute.local, len(inputs.images)), {}, []
+    files = [f"{stem}.html" for stem in distinct_stems(inputs.names, taken=["index"])]
+    if folder:
+        check_folder(folder, files)
     known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
     with progress("Explaining", len(inputs.images)) as advance:
-        for ref, name, stem in zip(
-            inputs.images, inputs.names, distinct_stems(inputs.names, taken=["index"]), strict=True
-        ):
+        for ref, name, file in zip(inputs.images, inputs.names, files, strict=True):
             advance(1)
             try:
                 image = read_image(ref)
             except UnreadableImageError as error:
                 unreadable.append({"path": name, "reason": str(error)})
                 continue
-            pages[f"{stem}.html"] = explanation = explain_image(loaded, name, ref, image, known)
+            pages[file] = explanation = explain_image(loaded, name, ref, image, known)
             if folder:
-                write_files(folder, {f"{stem}.html": explanation_page(explanation, image, loaded.statements())})
+                write_files(folder, {file: explanation_page(explanation, image, loaded.statements())})
     if not pages:
         raise unreadable_error(unreadable, len(unreadable))
     if folder:

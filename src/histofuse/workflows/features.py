@@ -11,7 +11,7 @@ from histofuse.arrays import Indices, Matrix
 from histofuse.cohort.inputs import load_inputs
 from histofuse.extraction.loop import extract, unreadable_error
 from histofuse.model.feature_request import requested_blocks
-from histofuse.reports.files import check_file
+from histofuse.reports.destinations import check_file
 from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from typing import Any
 
 from histofuse.errors import OptionError
 from histofuse.progress import log
-from histofuse.reports.files import check_folder, json_text, write_files
+from histofuse.reports.destinations import check_folder
+from histofuse.reports.files import json_text, write_files
 from histofuse.reports.reproduction_page import reproduction_columns, reproduction_page
 from histofuse.reproduction.paper import load_paper
 from histofuse.reproduction.reproduction import Plan

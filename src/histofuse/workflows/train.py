@@ -14,7 +14,7 @@ from histofuse.model.method import methods_for
 from histofuse.model.model import Model
 from histofuse.model.training import train_model
 from histofuse.recipe import Recipe, load_recipe
-from histofuse.reports.files import check_file
+from histofuse.reports.destinations import check_file
 from histofuse.workflows.options import COMPUTE, DATA, Location, sorted_options
 
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from histofuse.cohort.layouts.found import File, Found, each_once
+from histofuse.cohort.layouts.found import File, Found, each_once, from_folders
 from histofuse.images.ref import ImageRef
 
 SUBTYPES = {
@@ -54,9 +54,10 @@ def read(files: Sequence[File]) -> Found | None:
     if 2 * named.count(None) >= len(files):
         return None
     kept, notes = each_once(files, named, "BreaKHis")
-    columns: dict[str, Sequence[object]] = {
+    columns: dict[str, Sequence[Any]] = {
         "path": [file.relative for file, _ in kept],
         "mpp": [MPP[field.magnification] for _, field in kept],
         **{column: [getattr(field, column) for _, field in kept] for column in Field._fields},
     }
-    return Found("breakhis", [ImageRef(file.path) for file, _ in kept], columns, MEANINGS, notes)
+    columns["official"], folder_notes = from_folders([file for file, _ in kept], columns["diagnosis"])
+    return Found("breakhis", [ImageRef(file.path) for file, _ in kept], columns, MEANINGS, notes + folder_notes)

@@ -1,12 +1,13 @@
 """What a layout finds, before the options are applied."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from histofuse.cohort.names import counted, file_name, printable
+from histofuse.cohort.names import PARTS, counted, file_name, folded, printable
 from histofuse.images.discovery import is_image_name, walk_files
 from histofuse.images.ref import ImageRef
 
@@ -41,6 +42,15 @@ def files_under(root: Path, subfolder: str = "") -> list[File]:
 def passed_over(names: Sequence[str], why: str) -> list[str]:
     """A note on images that are left out, if any are."""
     return [f"Passed over {counted(len(names), 'image')} {why}, such as {names[0]}."] if names else []
+
+
+def from_folders(files: Sequence[File], diagnoses: Sequence[str]) -> tuple[list[str], list[str]]:
+    """For images that are labelled by their names: their own split, and a note if the folders may be other labels."""
+    parts = [PARTS.get(folded(file.relative.partition("/")[0]), "") for file in files]
+    folders = {(file.relative.rpartition("/")[0], label) for file, label in zip(files, diagnoses, strict=True)}
+    mixed = sorted(folder for folder, count in Counter(folder for folder, _ in folders).items() if folder and count > 1)
+    notes = [f"The labels come from the file names, and not from folders such as '{name}'." for name in mixed[:1]]
+    return parts if all(parts) else [""] * len(parts), notes
 
 
 def each_once(files: Sequence[File], named: Sequence[Any], data_set: str) -> tuple[list[tuple[File, Any]], list[str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from histofuse.cohort.layouts.found import File, Found, each_once
+from histofuse.cohort.layouts.found import File, Found, each_once, from_folders
 from histofuse.images.ref import ImageRef
 
 MEANINGS = {
@@ -31,4 +31,5 @@ def read(files: Sequence[File]) -> Found | None:
         "patient": [patient for _, (patient, _) in kept],
         "diagnosis": [diagnosis for _, (_, diagnosis) in kept],
     }
-    return Found("idc", [ImageRef(file.path) for file, _ in kept], columns, MEANINGS, notes)
+    columns["official"], folder_notes = from_folders([file for file, _ in kept], columns["diagnosis"])
+    return Found("idc", [ImageRef(file.path) for file, _ in kept], columns, MEANINGS, notes + folder_notes)

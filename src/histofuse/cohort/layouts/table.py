@@ -2,38 +2,36 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
+from histofuse.cohort.labels import MOST_CLASSES
 from histofuse.cohort.layouts.found import Found, passed_over
-from histofuse.cohort.names import PARTS, folded, one_spelling
+from histofuse.cohort.layouts.slide_table import lists_slides, tiles_of
+from histofuse.cohort.names import PARTS, PLAINLY_POSITIVE, folded, one_spelling, without_zero_decimals
 from histofuse.cohort.options import COLUMNS, MPP_RANGE, DataOptions, magnification_name
 from histofuse.cohort.tables import Table, read_table
-from histofuse.errors import DataError, OptionError
-from histofuse.images.discovery import has_slide_name, is_slide
 from histofuse.images.ref import ImageRef
 
 T = TypeVar("T")
 
-_WHOLE_NUMBER = re.compile(r"([0-9]+)[.,]0+")
+_KNOWN_LABELS = PLAINLY_POSITIVE | {"benign", "normal"}
 _SCALE = re.compile(r"([0-9]*[.,]?[0-9]+(?:e[-+]?[0-9]+)?) ?(?:[uμ]m(?:/px)?)?")
 
 
 def read(path: Path, options: DataOptions) -> Found:
     table = read_table(path, ["path"], COLUMNS[1:], options.columns)
-    if not {"label", "annotations"} & table.columns.keys():
-        table = read_table(path, ["path", "label"], COLUMNS[2:], options.columns)  # for its error
     table.filled("path")
     table, files, notes = _each_file_once(table)
     columns = _columns(table, options)
-    # Telling a slide from a TIFF image takes a read, which is too slow for every row of a large table.
-    recognise = is_slide if is_slide(files[0]) else has_slide_name
-    slides = {at: columns["path"][at] for at, file in enumerate(files) if recognise(file)}
-    if "annotations" in table.columns or len(slides) == len(files):
-        return _tiles(table, files, columns, options, notes)
-    table.refuse("of whole slides among ordinary images", slides, "Give the slides a table of their own.")
+    if lists_slides(table, files, options):
+        return tiles_of(table, files, columns, options, notes)
+    if "label" not in table.columns:
+        read_table(path, ["path", "label"], COLUMNS[2:], options.columns)  # for its error
     table.filled("label")
     return Found("table", [ImageRef(file) for file in files], columns, notes=notes)
 
@@ -66,6 +64,7 @@ def _columns(table: Table, options: DataOptions) -> dict[str, Sequence[Any]]:
         "origin": [f"row {row}" for row in table.rows],
         "diagnosis": _labels(given.get("label", [""] * len(table.rows))),
     }
+    _refuse_misspelt(table, columns["diagnosis"])
     if "patient" in given and options.patient_pattern is None:
         columns["patient"] = table.filled("patient")
     if "subtype" in given and options.target == "subtype":
@@ -75,7 +74,7 @@ def _columns(table: Table, options: DataOptions) -> dict[str, Sequence[Any]]:
     if "mpp" in given:
         fix = f"Give microns a pixel, from {MPP_RANGE[0]:g} to {MPP_RANGE[1]:g}, or leave the cell empty."
         columns["mpp"] = _parsed(table, "mpp", _microns, math.nan, fix)
-    if "split" in given:
+    if any(folded(cell) in PARTS for cell in set(given.get("split", ()))):  # fold numbers, say, are not ours to read
         columns["official"] = parts_of(table)
     return columns
 
@@ -86,12 +85,21 @@ def parts_of(table: Table) -> list[str]:
 
 
 def _labels(cells: Sequence[str]) -> list[str]:
-    # A column of 0 and 1 that once had a gap comes back from pandas as 0.0 and 1.0.
-    tidy = {cell: match[1] for cell in set(cells) if (match := _WHOLE_NUMBER.fullmatch(cell))}
+    tidy = {cell: without_zero_decimals(cell) for cell in set(cells)}
     # "benign." beside "benign" is a slip, while "n.o.s." alone is a name.
     present = set(map(folded, set(cells))) - {""}
     tidy |= {cell: bare for cell in set(cells) if (bare := cell.rstrip(".,;")) != cell and folded(bare) in present}
     return one_spelling([tidy.get(cell, cell) for cell in cells])
+
+
+def _refuse_misspelt(table: Table, labels: Sequence[str]) -> None:
+    """Only beside a word that we know: two other labels, such as typical and atypical, may well be that alike."""
+    counts = Counter(labels)
+    for right in (label for label, _ in counts.most_common(MOST_CLASSES) if folded(label) in _KNOWN_LABELS):
+        alike = [own for own in counts if own != right and own.isalpha() and abs(len(own) - len(right)) <= 1]
+        slips = {own for own in alike if get_close_matches(folded(own), [folded(right)], cutoff=0.8)}
+        rows = {at: f"'{label}'" for at, label in enumerate(labels) if label in slips} if slips else {}
+        table.refuse(f"whose label is nearly '{right}'", rows, "Spell each class in one way.")
 
 
 def _microns(cell: str) -> float | None:
@@ -107,44 +115,3 @@ def _parsed(table: Table, column: str, parse: Callable[[str], T | None], empty: 
     strange = {at: f"'{cell}'" for at, cell in enumerate(cells) if cell not in values}
     table.refuse(f"whose {column} cannot be understood", strange, fix)
     return [values[cell] for cell in cells]
-
-
-def _tiles(
-    table: Table, files: Sequence[str], columns: dict[str, Sequence[Any]], options: DataOptions, notes: list[str]
-) -> Found:
-    from histofuse.cohort.slides import slide_tiles
-
-    if options.mpp is None:
-        raise OptionError(
-            f"{table.path.name} lists whole slides, which are cut into tiles of {options.tile} pixels. "
-            "Give the tiles' microns a pixel with --mpp, such as --mpp 0.5."
-        )
-    names, labels = columns["path"], columns["diagnosis"]
-    drawings = table.files("annotations") if "annotations" in table.columns else [""] * len(files)
-    bare = {at: name for at, name in enumerate(names) if not labels[at] and not drawings[at]}
-    table.refuse("with no label and no annotations", bare, "Give each slide one or the other.")
-    scales = columns.get("mpp", [math.nan] * len(files))
-    tiles: list[tuple[int, ImageRef, str]] = []
-    failures: dict[int, str] = {}
-    for at, file in enumerate(files):
-        try:
-            cut = slide_tiles(
-                Path(file),
-                shape=(options.tile, options.tile),
-                mpp=options.mpp,
-                slide_mpp=None if math.isnan(scales[at]) else scales[at],
-                label=labels[at] or None,
-                annotations=Path(drawings[at]) if drawings[at] else None,
-            )
-        except DataError as error:
-            failures[at] = str(error)
-        else:
-            tiles += [(at, image, label) for image, label in cut]
-    table.refuse("whose slide cannot be tiled", failures, "Fix them, or delete their rows.")
-    of_tiles: dict[str, Sequence[Any]] = {
-        **{column: [values[at] for at, _, _ in tiles] for column, values in columns.items()},
-        "path": [f"{names[at]}@{image.region.x},{image.region.y}" for at, image, _ in tiles if image.region],
-        "diagnosis": [label for _, _, label in tiles],
-        "mpp": [options.mpp] * len(tiles),
-    }
-    return Found("slides", [image for _, image, _ in tiles], of_tiles, notes=notes)
