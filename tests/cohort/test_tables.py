@@ -95,6 +95,11 @@ def test_a_hidden_sheet_is_not_read_and_two_visible_ones_are_refused(tmp_path):
     assert column(load_cohort(path), "path") == ["new.png", "z.png"]
 
 
+def test_a_legend_is_not_a_second_table(tmp_path):
+    legend = [["path", "The image"], ["label", "The class"]]
+    assert facts(load_cohort(workbook(tmp_path, legend, [line.split(",") for line in CLEAN.split()]))) == FACTS
+
+
 def test_minus_is_a_label_beside_plus(tmp_path):
     cohort = load_cohort(written(tmp_path, "path,label\na.png,+\nb.png,-\n"), DataOptions(positive="+"))
     assert cohort.classes == ("-", "+")
@@ -137,6 +142,7 @@ def test_subtypes_come_from_their_column_or_another(tmp_path):
         (CLEAN + "d.png,benign,Unknown,\ne.png,benign,″,\n", "2 rows with no patient"),
         (CLEAN + "d.png,malignent,9,\n", "nearly 'malignant'\n  row 5"),
         ('path,label,note\na.png,0,"fat\nb.png,1,\nc.png,1,core 2"\nd.png,1,\n', "further rows\n  row 2  b.png"),
+        (CLEAN + "Path,Patient,Label,mpp\nd.png,9,benign,\n", "row 5 .* headings in another order"),
         (CLEAN + ",benign,9,\n", "no path\n  row 5"),
         (CLEAN + "./scans\\b.png,benign,7,0.5\n", "another label\n  row 5 .*'malignant' in row 3"),
         (CLEAN + "scans/b.png,malignant,8,0.5\n", "another patient\n  row 5"),

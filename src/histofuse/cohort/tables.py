@@ -78,7 +78,9 @@ def read_table(
             break
     if not tables:
         raise _no_headings(path, needed, nearest[2])
-    filled = [sheet for sheet, table in tables.items() if table.rows]
+    # A legend names the columns too, but one to a row.
+    widest = max((len(table.columns) for table in tables.values() if table.rows), default=0)
+    filled = [sheet for sheet, table in tables.items() if table.rows and len(table.columns) == widest]
     if not filled:
         raise DataError(f"{path.name} has headings but no rows. Add a row for each image.")
     if len(filled) > 1:
@@ -101,7 +103,7 @@ def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], head
             raise DataError(f"{path.name} has two columns headed '{headings[name]}'. Rename or delete one.")
     table = Table(path, [], {name: [] for name in places})
     filling = [(place, table.columns[name].append) for name, place in places.items()]
-    width, first = len(keys), filling[0][0]
+    width, first, heading_length = len(keys), filling[0][0], len("".join(keys))
     overlong: dict[int, str] = {}
     swallowing: dict[int, str] = {}
     for number, cells in enumerate(rows, start=heading_row + 1):
@@ -112,8 +114,11 @@ def _table_below(path: Path, rows: Rows, heading_row: int, keys: list[str], head
         elif "".join(cells[width:]).strip(_PADDING):
             overlong[len(table.rows)] = " | ".join(cells)
         # Tables that were pasted together repeat their headings.
-        if len(cells[first]) < 2 * len(keys[first]) and [_key(cell) for cell in cells[:width]] == keys:
-            continue
+        if len(whole) < 2 * heading_length and keys[first].partition(" ")[0] in whole.casefold():
+            if (again := [_key(cell) for cell in cells[:width]]) == keys:
+                continue
+            if len(places) > 1 and all(keys[place] in again for place in places.values()):
+                raise DataError(f"row {number} of {path.name} repeats the headings in another order. Give one order.")
         if ("\n" in whole or "\r" in whole) and (rest := _swallowed_row(cells, cells[first])):
             swallowing[len(table.rows)] = rest
         table.rows.append(number)
