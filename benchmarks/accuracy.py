@@ -4,11 +4,13 @@ python -m benchmarks.accuracy DATA [RECIPE…]
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import histofuse
+from benchmarks.inputs import varied_copies
 
 SETS = {"breakhis": "balanced_patient_accuracy", "pcam": "auc", "idc": "auc"}
 SEEDS = range(5)
@@ -47,6 +49,25 @@ def agreement(data, recipe):
         )
 
 
+def approximation(data, recipe):
+    """The exact SVM beside Nyström, on the samples and on enough varied copies to pass the size where it changes."""
+    with tempfile.TemporaryDirectory() as folder:
+        cohorts = {"idc": data / "idc"}
+        cohorts |= {
+            f"{name}, varied": varied_copies(data / name, Path(folder, name), 14_000) for name in ("idc", "pcam")
+        }
+        for name, cohort in cohorts.items():
+            for most_exact in (20_000, 1):
+                run = histofuse.evaluate(cohort, recipe, split="holdout", settings={"learner.most_exact": most_exact})
+                print(
+                    recipe,
+                    name,
+                    run.metrics["models"][0]["solver"],
+                    run.metrics["overall"]["scores"]["auc"],
+                    flush=True,
+                )
+
+
 def strangers(data, recipe):
     model = histofuse.train(data / "breakhis", recipe)
     for name in ("pcam", "idc"):
@@ -61,3 +82,5 @@ if __name__ == "__main__":
         strangers(Path(folder), "default")
         for checked in ("densenet-glcm", "default"):
             agreement(Path(folder), checked)
+        for checked in ("three-channel", "default"):
+            approximation(Path(folder), checked)

@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import tempfile
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -19,7 +20,7 @@ import pandas as pd
 from benchmarks.inputs import slide_of_fields, varied_copies
 from benchmarks.processes import forget, heading, ours, peer, report, timed
 
-FIELDS, TILES_A_SIDE = 800, 36
+FIELDS, TILES_A_SIDE = 800, 48
 BLOCK14 = "densenet201+layers=block14+pooling=flatten"
 
 
@@ -69,17 +70,17 @@ class Bench:
 
     def predict(self):
         image = next((self.data / "breakhis").rglob("*.png"))
-        model, mine, theirs = self.model("densenet-glcm", self.data / "breakhis"), [], []
+        model, runs = self.model("densenet-glcm", self.data / "breakhis"), defaultdict(list)
         for _ in range(5):
-            forget()
-            mine.append(ours("predict", model, image, "--out", self.work / "p.csv").seconds)
-            theirs.append(peer("ordinary_script", image).seconds)
-        report(
-            "`predict`, one field",
-            f"{median(mine):.2f} s",
-            f"timm script {median(theirs):.2f} s",
-            median(theirs) / median(mine),
-        )
+            for precision in ("full", "fast"):
+                forget()
+                runs[precision].append(
+                    ours("predict", model, image, "--precision", precision, "--out", self.work / "p.csv")
+                )
+            runs["script"].append(peer("ordinary_script", image))
+        full, fast, script = (median(run.seconds for run in own) for own in runs.values())
+        report("`predict`, one field", f"{full:.2f} s", f"timm script {script:.2f} s", script / full)
+        report("`predict`, one field, fast", f"{fast:.2f} s", f"full {full:.2f} s", full / fast)
 
     def network(self):
         _, rate, limit = self._rates("network")
@@ -106,10 +107,11 @@ class Bench:
         training = varied_copies(self.data / "breakhis", self.work / "tiles", 200, crop=224)
         model = self.model("densenet-glcm+features.texture=none", training)
         forget()
+        before = self._rates("network")[0]
         seconds = ours("slide", model, slide, "--model-mpp", 0.5, "--out", self.work / "map").seconds
         # We pass over the few tiles with no tissue, and the peers do not, so rates are compared.
         mapped = pd.read_csv(self.work / "map" / "summary.csv")["tiles"][0]
-        rates = {"bare encoder": self._rates("network")[0]}
+        rates = {"bare encoder": (before + self._rates("network")[0]) / 2}  # a machine's speed drifts
         rates |= {name: tiles / theirs for name, theirs in self._peers(slide).items()}
         for name, rate in rates.items():
             mine = mapped / seconds

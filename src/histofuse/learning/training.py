@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.errors import RecipeError
+from histofuse.learning.allocator import memory_reused
 from histofuse.learning.checkpoints import Checkpoint, Epoch
 from histofuse.learning.rows import Rows
 from histofuse.progress import progress
@@ -68,7 +69,7 @@ def train(
     checkpoint = Checkpoint(_key(network, examples, schedule, (identity, device)), network, optimiser)
     history = checkpoint.history
     steps = math.ceil(len(_draw(examples, schedule, 0)) / schedule.batch)
-    with progress("Training", steps * (schedule.epochs - len(history))) as advance:
+    with memory_reused(), progress("Training", steps * (schedule.epochs - len(history))) as advance:
         while len(history) < schedule.epochs and len(history) - checkpoint.best_epoch != (schedule.patience or -1):
             network.train()
             with seeded(schedule.seed * 100_003 + len(history)):
