@@ -18,6 +18,7 @@ from histofuse.errors import OutputError
 CACHE_ADVICE = "Free some space there, or set HISTOFUSE_CACHE to a folder that can be written."
 
 _DRAFT = ".histofuse-{}.partial"
+_LOCK = ".histofuse.lock"
 _SECONDS_UNTIL_ABANDONED = 3600
 
 
@@ -48,11 +49,30 @@ def written_whole(path: Path) -> Iterator[Path]:
             shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
-        cause = error.strerror or error
-        raise OutputError(f"cannot write {path}: {cause}. Free some space, or choose another place.") from error
+        raise _cannot_write(path, error) from error
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def taking_turns(folder: Path) -> Iterator[None]:
+    """One process at a time, on this machine or another that shares the folder. A killed one lets go."""
+    from filelock import FileLock
+
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise _cannot_write(folder, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _cannot_write(path: Path, error: OSError) -> OutputError:
+    return OutputError(f"cannot write {path}: {error.strerror or error}. Free some space, or choose another place.")
 
 
 @cache

@@ -1,8 +1,9 @@
+import PIL.Image
 import pytest
 import tifffile
 
 from histofuse.errors import DataError
-from histofuse.images.discovery import find_images, is_image_name, is_slide
+from histofuse.images.discovery import find_images, is_slide
 from tests.slide_files import stained_patch, write_slide
 
 
@@ -17,7 +18,14 @@ def test_folders_give_images_and_slides_in_order(tmp_path):
     wanted = touch(tmp_path, "a/1.PNG", "a/deep/2.tif", "b.jpeg", "c.svs", "d.heic")
     touch(tmp_path, ".DS_Store", "._b.jpeg", "Thumbs.db", "__MACOSX/a/1.png", ".cache/3.png", "notes.txt")
     assert find_images([tmp_path]) == wanted
-    assert [is_image_name(name) for name in ("1.PNG", "._1.png", "Thumbs.db")] == [True, False, False]
+
+
+def test_a_file_with_no_extension_is_known_by_its_content(tmp_path):
+    for name in ("IMG0001", "case 12.5", "a.png.bak", "b.tif~", "Data0001.dat"):
+        tifffile.imwrite(tmp_path / name, stained_patch((8, 8)))
+    PIL.Image.fromarray(stained_patch((8, 8))).save(tmp_path / "bitmap", "BMP")
+    (tmp_path / "README").write_text("BMI and age of each patient")
+    assert [file.name for file in find_images(tmp_path)] == ["IMG0001", "bitmap", "case 12.5"]
 
 
 def test_a_named_file_is_kept_whatever_it_is_and_once(tmp_path):

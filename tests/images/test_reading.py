@@ -8,6 +8,7 @@ import tracemalloc
 import zlib
 
 import h5py
+import imagecodecs
 import numpy as np
 import PIL.Image
 import pytest
@@ -63,6 +64,13 @@ def test_a_cut_file_ends_early(tmp_path, way):
     for share in (0.5, 0.98):
         with pytest.raises(UnreadableImageError, match=r"^the file ends early$"):
             decode_file(content[: int(len(content) * share)])
+
+
+def test_a_jpeg_whose_rest_is_zeros_ends_early_but_a_padded_one_does_not():
+    content = imagecodecs.jpeg8_encode(stained_patch((200, 300)), level=98)
+    with pytest.raises(UnreadableImageError, match="ends early"):
+        decode_file(content[: len(content) // 2].ljust(len(content), b"\0"))
+    np.testing.assert_array_equal(decode_file(content + bytes(512)), decode_file(content))
 
 
 @pytest.mark.parametrize("way", ["png", "png 16-bit", "png alpha", "png palette"])

@@ -16,6 +16,7 @@ from histofuse.images.ref import ImageRef, Region
 from histofuse.images.resizing import resize
 from histofuse.images.slide import open_slide
 from histofuse.images.tiling import tissue_tiles
+from histofuse.images.tissue import tissue_mask
 from tests.slide_files import GLASS, WIDE_GAMUT, damage_tile, stained_patch, write_slide
 
 PATCH = stained_patch((256, 256))
@@ -119,7 +120,7 @@ def test_an_absurd_given_scale_is_refused(path, mpp):
         open_slide(write_slide(path, (256, 256)), mpp)
 
 
-@pytest.mark.parametrize("glass", [GLASS, (255, 255, 255), (232, 226, 205), (200, 200, 200), (0, 0, 0)])
+@pytest.mark.parametrize("glass", [GLASS, (255, 255, 255), (232, 226, 205), (242, 227, 240), (200,) * 3, (0,) * 3])
 def test_glass_ink_and_shadow_are_not_tissue(path, glass):
     marks = {
         (256 * n, 0): np.full_like(PATCH, ink) for n, ink in enumerate([(20, 15, 30), (40, 150, 90), (40, 90, 190)])
@@ -234,3 +235,10 @@ def test_real_tissue_is_found(data, name, tissue, glass):
     assert glass not in corners(tiling)
     dark = slide.thumbnail(500)[..., 1] < 200
     assert tiling.tissue_mm2 == pytest.approx(dark.mean() * np.prod(slide.dimensions) * 0.0005**2, rel=0.3)
+
+
+@pytest.mark.parametrize("tint", [(1, 0.96, 1), (1, 0.93, 0.99), (1, 0.98, 0.9), (0.93, 0.97, 1)])
+def test_the_tint_of_a_scanner_does_not_change_real_tissue(data, tint):
+    overview = open_slide(data / "slides/CMU-1-Small-Region.svs").thumbnail(186)
+    plain, tinted = tissue_mask(overview, 8), tissue_mask((overview * tint).astype(np.uint8), 8)
+    assert (plain != tinted).mean() < 0.02

@@ -1,5 +1,8 @@
 import json
+import shutil
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,7 @@ import tifffile
 import histofuse
 from histofuse.errors import OptionError, SlideError
 from histofuse.images.tissue import tissue_mask
-from tests.running import run_after, write_table
+from tests.running import rows_of, run_after, write_table
 from tests.slide_files import damage_tile, write_slide
 
 
@@ -100,6 +103,39 @@ def test_runs_into_one_folder_add_up_and_no_slide_takes_anothers_name(tiny_model
     summary = pd.read_csv(tmp_path / "maps" / "summary.csv")
     assert summary[["slide", "tiles"]].to_numpy().tolist() == [["'=HE", 3], ["'=HE-2", 5]]
     assert [len(pd.read_csv(file)) for file in sorted(tmp_path.glob("maps/*.tiles.csv"))] == [5, 3]
+
+
+def test_runs_at_the_same_time_lose_no_slide(tiny_model, patches, tmp_path, monkeypatch):
+    slides = [write_slide(tmp_path / f"HE.{n}", (3072, 2560), dict(list(patches.items())[:n])) for n in range(1, 7)]
+    together, workflow = threading.Barrier(len(slides), timeout=60), sys.modules[histofuse.slide.__module__]
+    draw = workflow.slide_page
+    monkeypatch.setattr(workflow, "slide_page", lambda *given: (draw(*given), together.wait())[0])
+    with ThreadPoolExecutor(len(slides)) as pool:
+        list(pool.map(lambda slide: histofuse.slide(tiny_model, slide, out=tmp_path / "maps"), slides))
+    summary = pd.read_csv(tmp_path / "maps" / "summary.csv").sort_values("path")
+    written = [len(pd.read_csv(tmp_path / "maps" / f"{name}.tiles.csv")) for name in summary["slide"]]
+    assert written == summary["tiles"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("two_stage", [False, True])
+def test_a_model_of_subtypes_gives_the_share_called_malignant(synthetic_files, patches, tmp_path, two_stage):
+    rows = [(*row, f"{row[1][0]}{int(row[2][-2:]) // 2 % 2}") for row in rows_of(synthetic_files)]
+    table = write_table(tmp_path / "cases.csv", rows, ("path", "label", "patient", "subtype"))
+    settings = {"two_stage": two_stage, "error_rate": 0.45}
+    histofuse.train(table, "three-channel", target="subtype", settings=settings, mpp=0.5, out=tmp_path / "m.hfm")
+    histofuse.slide(tmp_path / "m.hfm", write_slide(tmp_path / "s.tif", (3072, 2560), patches), out=tmp_path)
+    tiles, summary = pd.read_csv(tmp_path / "s.tiles.csv"), pd.read_csv(tmp_path / "summary.csv").iloc[0]
+    called = tiles["predicted"].where(tiles["status"] == "ok")
+    assert 0 < summary["share_malignant"] == pytest.approx(called.isin(["m0", "m1"]).mean())
+    assert summary["subtype_share_m0"] == pytest.approx((called == "m0").mean())
+    assert summary[["share_benign", "share_malignant", "share_not_judged"]].sum() == pytest.approx(1)
+    assert '<select id="layer"><option>malignant</option>' in (tmp_path / "s.html").read_text(encoding="utf-8")
+
+
+def test_a_dicom_series_with_no_extensions_is_one_slide(tiny_model, data, tmp_path):
+    for number, file in enumerate(sorted((data / "slides").rglob("*.dcm"))):
+        shutil.copy(file, tmp_path / f"IM{number:04}")
+    assert [own.name for own in histofuse.slide(tiny_model, tmp_path, mpp=0.5).maps] == ["IM0000"]
 
 
 def test_no_slide_in_a_folder_is_passed_over(tiny_model, patches, tmp_path):

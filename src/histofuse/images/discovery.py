@@ -1,12 +1,14 @@
 """Which files under some paths are images, and which are whole slides."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeAlias
 
 from histofuse.errors import DataError
+from histofuse.images.formats import format_of_file
 from histofuse.images.limits import is_within_limits
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -20,16 +22,22 @@ FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm", ".psd", "
 SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
 SMALL_TIFF_BYTES = 1 << 20
 _LISTED_SUFFIXES = PICTURE_SUFFIXES + SLIDE_SUFFIXES + FOREIGN_SUFFIXES
+_EXTENSION = re.compile(r"\.[A-Za-z]")  # "case 12.5" has none
 
 
 def is_hidden_name(name: str) -> bool:
     """Whether a file or folder is hidden, or belongs to an operating system."""
-    return name.startswith(".") or name.lower() in SYSTEM_NAMES
+    return name.startswith(".") or name.lower() in SYSTEM_NAMES or name == "DICOMDIR"
 
 
-def is_image_name(name: str) -> bool:
-    """Whether a file of this name, found in a folder, is meant as an image or a slide."""
-    return name.lower().endswith(_LISTED_SUFFIXES) and not name.startswith(".")
+def is_image_file(path: str) -> bool:
+    """Whether a file, found in a folder, is meant as an image or a slide."""
+    return path.lower().endswith(_LISTED_SUFFIXES) or _format_if_no_extension(path) is not None
+
+
+def _format_if_no_extension(path: str) -> str | None:
+    """An unknown extension is not looked into: a.png.bak is a copy, and a slide's Data0001.dat a part."""
+    return None if _EXTENSION.search(os.path.basename(path)) else format_of_file(path)
 
 
 def has_slide_name(path: str) -> bool:
@@ -63,9 +71,9 @@ def is_slide(path: PathName) -> bool:
 
 def might_be_slide(path: PathName) -> bool:
     """Where slides are expected: also any tiled TIFF, and one that is missing or broken, which must be reported."""
-    name = os.fspath(path).lower()
-    if not name.endswith(TIFF_SUFFIXES):
-        return name.endswith(SLIDE_SUFFIXES + FOREIGN_SLIDE_SUFFIXES)
+    name, kind = os.fspath(path).lower(), _format_if_no_extension(os.fspath(path))
+    if not name.endswith(TIFF_SUFFIXES) and kind != "TIFF":
+        return name.endswith(SLIDE_SUFFIXES + FOREIGN_SLIDE_SUFFIXES) or kind == "DICOM"
     from tifffile import TiffFile
 
     try:
@@ -91,7 +99,7 @@ def find_images(paths: Iterable[PathName] | PathName) -> list[Path]:
     found: list[str] = []
     for path in given:
         if os.path.isdir(path):
-            found += (file for file in walk_files(path) if file.lower().endswith(_LISTED_SUFFIXES))
+            found += filter(is_image_file, walk_files(path))
         elif os.path.lexists(path):
             found.append(path)
         else:

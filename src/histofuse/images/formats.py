@@ -1,6 +1,8 @@
 """A file's format is told by its first bytes, never by its name."""
 
+import os
 import re
+from contextlib import suppress
 from typing import BinaryIO
 
 from histofuse.arrays import Image
@@ -11,7 +13,7 @@ from histofuse.images.png import decode_png
 
 HEAD_BYTES = 132
 _SIGNATURES = re.compile(
-    rb"(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<JPEG>\xff\xd8\xff)|(?P<BMP>BM)"
+    rb"(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<JPEG>\xff\xd8\xff)|(?P<BMP>BM.{13}\0{3})"
     rb"|(?P<WEBP>RIFF.{4}WEBP)|(?P<GIF>GIF8[79]a)|(?P<JPEG2000>\0\0\0\x0cjP  |\xff\x4f\xff\x51)|(?P<DICOM>.{128}DICM)",
     re.DOTALL,
 )
@@ -27,6 +29,16 @@ def format_of(head: bytes) -> str:
     if match.lastgroup == "DICOM":
         raise UnreadableImageError(WHOLE_SLIDE)
     return match.lastgroup
+
+
+def format_of_file(path: str) -> str | None:
+    """The format, or DICOM, that a file starts like. None for any other file, and for one that cannot be opened."""
+    if not os.path.isfile(path):  # a pipe would never answer
+        return None
+    with suppress(OSError), open(path, "rb") as file:
+        if match := _SIGNATURES.match(file.read(HEAD_BYTES)):
+            return match.lastgroup
+    return None
 
 
 def check_header(file: BinaryIO) -> None:

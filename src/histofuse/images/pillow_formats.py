@@ -10,10 +10,11 @@ import PIL.Image
 
 from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
-from histofuse.images.limits import TOO_LARGE, check_size
+from histofuse.images.limits import ENDS_EARLY, TOO_LARGE, check_size
 from histofuse.images.samples import as_displayed
 
 ORIENTATION_TAG = 274
+END_OF_JPEG = b"\xff\xd9"
 AS_THEY_ARE = {"L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F"}
 
 # Pillow warns of sizes that are within our own limit.
@@ -39,7 +40,10 @@ def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Imag
     """`deep` says that a sample may have more than 8 bits."""
     if kind == "PNG":  # decoding does not compare the checksums
         open_picture(io.BytesIO(content), kind).verify()
-    picture = open_picture(io.BytesIO(content), kind)
+    picture = open_picture(file := io.BytesIO(content), kind)
+    # An interrupted copy can leave zeros in place of the rest, and those decode as a pattern.
+    if kind == "JPEG" and content.endswith(bytes(16)) and content.find(END_OF_JPEG, file.tell()) < 0:
+        raise UnreadableImageError(ENDS_EARLY)
     picture.load()
     profile = picture.info.get("icc_profile")
     if deep and picture.mode in AS_THEY_ARE:  # Pillow keeps only the high byte of a colour

@@ -53,6 +53,7 @@ class Slide:
         self.dimensions: tuple[int, int] = lowlevel.get_level_dimensions(handle, 0)
         self._levels = [_level(handle, index) for index in range(lowlevel.get_level_count(handle))]
         self._profile = lowlevel.read_icc_profile(handle)
+        self.vendor = _property(handle, "vendor")
         self.quickhash = _property(handle, "quickhash-1")
         x, y = (int(_property(handle, f"bounds-{name}") or 0) for name in ("x", "y"))
         width = int(_property(handle, "bounds-width") or self.dimensions[0] - x)

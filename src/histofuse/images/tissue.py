@@ -11,6 +11,7 @@ LEAST_DARKNESS = 8  # grey levels below the glass
 DARKEST = 40  # below this in every channel: marker, or an unscanned area stored as black
 INK_GREEN_OVER_RED = 25  # green and blue ink absorb red; haematoxylin and eosin absorb green
 GLASS_LEAST_LIGHT, GLASS_MOST_CHROMA, GLASS_MOST_MAGENTA, GLASS_LEAST_SHARE = 170, 40, 6, 0.02
+PINK_GLASS_MOST_MAGENTA, PINK_GLASS_MOST_TEXTURE = 18, 4
 WIDEST_GAP = 24  # microns: a gap of two pixels is within the tissue, unless it is wider than this
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -33,11 +34,18 @@ def tissue_mask(overview: Image, mpp: float) -> Mask:
 
 
 def _glass_colour(overview: Image) -> Vector:
-    """The median of the light pixels that are not pink: a scanner's lamp may tint them. Pure white is unscanned."""
+    """The median of the light pixels that are not pink: a scanner's lamp may tint them. Pure white is unscanned.
+
+    If there are none, the glass itself may be pink. It is then told from pale tissue by having no texture.
+    """
     stride = max(1, max(overview.shape) // 256)
     pixels = overview[::stride, ::stride].reshape(-1, 3).astype(np.int16)
+    texture = cv2.morphologyEx(cv2.extractChannel(overview, 1), cv2.MORPH_GRADIENT, NEIGHBOURS)
+    is_smooth = texture[::stride, ::stride].ravel() <= PINK_GLASS_MOST_TEXTURE
     darkest = pixels.min(axis=1)
     magenta = np.minimum(pixels[:, 0], pixels[:, 2]) - pixels[:, 1]
     is_light = (darkest >= GLASS_LEAST_LIGHT) & (darkest < 255) & (np.ptp(pixels, axis=1) <= GLASS_MOST_CHROMA)
-    glass = pixels[is_light & (magenta <= GLASS_MOST_MAGENTA)]
-    return np.median(glass, axis=0) if len(glass) >= GLASS_LEAST_SHARE * len(pixels) else np.full(3, 255.0)
+    for is_plain in (magenta <= GLASS_MOST_MAGENTA, is_smooth & (magenta <= PINK_GLASS_MOST_MAGENTA)):
+        if len(glass := pixels[is_light & is_plain]) >= GLASS_LEAST_SHARE * len(pixels):
+            return np.median(glass, axis=0)
+    return np.full(3, 255.0)

@@ -31,6 +31,7 @@ class Card:
     solver: str | None
     seed: int
     versions: dict[str, str]
+    diagnoses: dict[str, str] = field(default_factory=dict)  # of each subtype, if each has one
 
 
 @dataclass(frozen=True, repr=False)

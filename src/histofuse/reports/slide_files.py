@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from histofuse.arrays import Vector
 from histofuse.cohort.names import PLAINLY_POSITIVE
 from histofuse.images.slide import open_slide
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, UNREADABLE
@@ -53,23 +54,21 @@ def geojson(mapped: SlideMap) -> str:
 
 def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
     answers, (left, top, width, height) = mapped.answers, mapped.bounds
-    plainly_positive = np.array([name.casefold() in PLAINLY_POSITIVE for name in mapped.classes])
-    labels = [1] if len(mapped.classes) == 2 else np.argsort(~plainly_positive, stable=True)
     familiar = (answers.status == OK) | (answers.status == UNCERTAIN)
     layers = {}
-    for label in labels if len(answers) else ():
+    for name, probabilities in _layers(mapped).items() if len(answers) else ():
         alpha = mapped.grid(np.where(answers.status == UNCERTAIN, 0.6, 1))
-        heat = mapped.grid(np.where(familiar, 2 * answers.probabilities[:, label] - 1, np.nan))
+        heat = mapped.grid(np.where(familiar, 2 * probabilities - 1, np.nan))
         tiles = [
             {
                 "image": mapped.tile(row),
                 "box": mapped.boxes[row].tolist(),
-                "probability": answers.probabilities[row, label],
+                "probability": probabilities[row],
                 "status": answers.status[row],
             }
-            for row in mapped.most_suspicious(label, _TILES_SHOWN)
+            for row in mapped.most_suspicious(probabilities, _TILES_SHOWN)
         ]
-        layers[mapped.classes[label]] = {"overlay": pictures.overlay(heat, alpha), "tiles": tiles}
+        layers[name] = {"overlay": pictures.overlay(heat, alpha), "tiles": tiles}
     reasons, counts = np.unique(answers.reason[~familiar].astype(str), return_counts=True)
     return render(
         "slide",
@@ -80,3 +79,14 @@ def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
         reasons=sorted(zip(counts.tolist(), reasons.tolist(), strict=True), reverse=True)[:8],
         statements=statements,
     )
+
+
+def _layers(mapped: SlideMap) -> dict[str, Vector]:
+    """The probabilities that can be shown, starting with those of the positive class."""
+    probabilities = mapped.answers.probabilities
+    layers = dict(zip(mapped.classes, probabilities.T, strict=True))
+    if mapped.has_subtypes:
+        layers |= mapped.by_diagnosis(probabilities)
+    elif len(layers) == 2:
+        del layers[mapped.classes[0]]
+    return dict(sorted(layers.items(), key=lambda layer: layer[0].casefold() not in PLAINLY_POSITIVE))

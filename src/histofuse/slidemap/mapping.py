@@ -32,7 +32,17 @@ class SlideMap:
     cells: tuple[Indices, Indices]
     edges: tuple[Indices, Indices]  # of the grid's columns and rows
     classes: list[str]
+    diagnoses: list[str]  # of each class, which may be a subtype
     answers: Answers
+
+    @property
+    def has_subtypes(self) -> bool:
+        return self.diagnoses != self.classes
+
+    def by_diagnosis(self, values: Matrix) -> dict[str, Vector]:
+        """From a column for each class, the sum for each diagnosis."""
+        names = sorted(set(self.diagnoses)) if self.has_subtypes else self.classes
+        return {name: values[..., np.array(self.diagnoses) == name].sum(axis=-1) for name in names}
 
     def columns(self) -> dict[str, Vector]:
         """As in <name>.tiles.csv."""
@@ -40,11 +50,12 @@ class SlideMap:
         return place | {"path": np.full(len(self.boxes), str(self.path), object)} | self.answers.columns(self.classes)
 
     def summary(self) -> dict[str, Any]:
-        """The shares are of all the tissue tiles, and sum to 1. A class's share counts only `ok` tiles."""
-        judged, tiles = self.answers.status == OK, len(self.answers)
-        called = np.bincount(self.answers.predicted[judged], minlength=len(self.classes))
-        shares = {f"share_{name}": count for name, count in zip(self.classes, called, strict=True)}
-        shares["share_not_judged"] = tiles - judged.sum()
+        """The shares are of all the tissue tiles, and sum to 1. That of a diagnosis counts only `ok` tiles."""
+        tiles, called = len(self.answers), self._called()
+        shares = {f"share_{name}": count for name, count in self.by_diagnosis(called).items()}
+        shares["share_not_judged"] = tiles - called.sum()
+        if self.has_subtypes:
+            shares |= {f"subtype_share_{name}": count for name, count in zip(self.classes, called, strict=True)}
         return {
             "slide": self.name,
             "path": printable(os.path.abspath(self.path)),
@@ -59,8 +70,8 @@ class SlideMap:
     def sentence(self) -> str:
         if not len(self.answers):
             return "Its tissue does not fill a tile." if self.tissue_mm2 else "No tissue was found."
-        summary = self.summary()
-        called = ", ".join(f"{summary[f'share_{name}']:.0%} {name}" for name in reversed(self.classes))
+        summary, counts = self.summary(), self.by_diagnosis(self._called())
+        called = ", ".join(f"{summary[f'share_{name}']:.0%} {name}" for name in reversed(counts))
         tissue = f"{self.tissue_mm2:.3g} mm² of tissue in {summary['tiles']:,} tiles"
         return f"{tissue}: {called}, and {summary['share_not_judged']:.0%} not judged."
 
@@ -74,10 +85,13 @@ class SlideMap:
         grid[self.cells] = values
         return grid
 
-    def most_suspicious(self, label: int, count: int) -> Indices:
-        """The likeliest tiles of a class, among those that are like the training images."""
+    def most_suspicious(self, probabilities: Vector, count: int) -> Indices:
+        """The likeliest tiles, among those that are like the training images."""
         familiar = np.flatnonzero((self.answers.status == OK) | (self.answers.status == UNCERTAIN))
-        return familiar[np.argsort(-self.answers.probabilities[familiar, label], kind="stable")[:count]]
+        return familiar[np.argsort(-probabilities[familiar], kind="stable")[:count]]
+
+    def _called(self) -> Indices:
+        return np.bincount(self.answers.predicted[self.answers.status == OK], minlength=len(self.classes))
 
 
 def map_slide(model: Model, path: Path, name: str, mpp: float | None, tile_mpp: float, compute: Compute) -> SlideMap:
@@ -97,5 +111,6 @@ def map_slide(model: Model, path: Path, name: str, mpp: float | None, tile_mpp: 
         (tiling.rows, tiling.columns),
         (tiling.x_edges, tiling.y_edges),
         model.card.classes,
+        [model.card.diagnoses.get(name, name) for name in model.card.classes],
         answers,
     )

@@ -50,7 +50,7 @@ def find_slides(
             unreadable.append({"path": str(path), "reason": str(error).removeprefix(f"{path} ")})
         else:  # every file of a DICOM series opens the same slide
             stated[path] = slide.stated_mpp
-            slides.setdefault((path.parent, slide.quickhash) if path.suffix.lower() == ".dcm" else resolved, path)
+            slides.setdefault((path.parent, slide.quickhash) if slide.vendor == "dicom" else resolved, path)
     if len(found) == len(unreadable) == 1:
         raise SlideError(" ".join(unreadable[0].values()))
     if unreadable and not (skip_unreadable and slides):

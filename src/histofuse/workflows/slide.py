@@ -1,6 +1,8 @@
 """A model's answers over whole slides."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from histofuse.model.file import as_model
@@ -11,6 +13,7 @@ from histofuse.reports.slide_files import geojson, slide_page
 from histofuse.reports.slide_summary import SUMMARY, output_names, summary_with
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
+from histofuse.storage import taking_turns
 from histofuse.workflows.options import COMPUTE, Location, as_list, sorted_options
 
 _ENDINGS = (".tiles.csv", ".geojson", ".html", ".run.json")
@@ -40,13 +43,26 @@ def slide(
     names = output_names(folder, paths) if folder else distinct_stems(map(str, paths))
     if folder:
         check_folder(folder, [name + ending for name in names for ending in _ENDINGS])
-    maps, statements, record = [], loaded.statements(), json_text(loaded.record())
+    maps = []
     for path, name in zip(paths, names, strict=True):
-        maps.append(mapped := map_slide(loaded, path, name, mpp, tile_mpp, compute))
+        mapped = map_slide(loaded, path, name, mpp, tile_mpp, compute)
+        maps.append(_written(mapped, loaded, folder) if folder else mapped)
         if damaged := mapped.summary()["unreadable_tiles"]:
             unreadable.append({"path": str(path), "reason": f"damaged tiles: {damaged:,} of {len(mapped.boxes):,}"})
-        if folder:
-            own: list[str | Columns] = [mapped.columns(), geojson(mapped), slide_page(mapped, statements), record]
-            files = dict(zip((name + ending for ending in _ENDINGS), own, strict=True))
-            write_files(folder, files | {SUMMARY: summary_with(folder, mapped.summary() | {"model": loaded.digest})})
-    return Mapped(maps, unreadable, statements)
+    return Mapped(maps, unreadable, loaded.statements())
+
+
+def _written(mapped: SlideMap, model: Model, folder: Path) -> SlideMap:
+    """Under the name that is free by now: another run may have written to the folder since this one began."""
+    own: list[str | Columns] = [
+        mapped.columns(),
+        geojson(mapped),
+        slide_page(mapped, model.statements()),
+        json_text(model.record()),
+    ]
+    with taking_turns(folder):
+        mapped = replace(mapped, name=output_names(folder, [mapped.path])[0])
+        files = dict(zip((mapped.name + ending for ending in _ENDINGS), own, strict=True))
+        check_folder(folder, files)
+        write_files(folder, files | {SUMMARY: summary_with(folder, mapped.summary() | {"model": model.digest})})
+    return mapped

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from histofuse.cohort.names import PARTS, counted, file_name, folded, printable
-from histofuse.images.discovery import is_image_name, walk_files
+from histofuse.cohort.names import PARTS, counted, folded, printable
+from histofuse.images.discovery import is_image_file, walk_files
 from histofuse.images.ref import ImageRef
 
 
@@ -34,7 +34,7 @@ class File(NamedTuple):
 def files_under(root: Path, subfolder: str = "") -> list[File]:
     """The image files in an absolute folder, or in one of its subfolders, in order of their paths."""
     start = len(os.path.join(root, ""))
-    paths = [path for path in walk_files(root / subfolder) if is_image_name(file_name(path))]
+    paths = list(filter(is_image_file, walk_files(root / subfolder)))
     relatives = (printable(path[start:]).replace(os.sep, "/") for path in paths)
     return [File(path, relative, relative.rpartition("/")[2]) for path, relative in zip(paths, relatives, strict=True)]
 
