@@ -1,6 +1,6 @@
 """The papers' own networks, up to their last hidden layer.
 
-ReLU follows max pooling here. The result is the same as in the printed order, for a quarter of the work.
+ReLU, and one bias, follow max pooling here. The result is the same as in the printed order, for a quarter of the work.
 """
 
 import torch
@@ -30,13 +30,15 @@ class MultiCnn(nn.Module):
         super().__init__()
         self.first = nn.Conv2d(3, 32 * branches, 3)
         self.second = nn.Conv2d(32 * branches, 32 * branches, 3, groups=branches)
-        self.maps = nn.Sequential(nn.MaxPool2d(2), nn.ReLU(inplace=True))
+        self.maps = nn.ReLU(inplace=True)
         self.drop_maps = ByteDropout(0.25)
         self.dense = nn.ModuleList(nn.Linear(32 * ((size - 4) // 2) ** 2, 64) for _ in range(branches))
         self.drop_dense = nn.Dropout(0.5)
 
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.maps(self.second(self.first(images).relu_()))
+        summed = functional.conv2d(self.first(images).relu_(), self.second.weight, groups=self.second.groups)
+        assert self.second.bias is not None
+        maps = self.maps(functional.max_pool2d(summed, 2) + self.second.bias[:, None, None])
         branches = self.drop_maps(maps.permute(0, 2, 3, 1)).split(32, dim=3)
         joined = torch.cat([dense(branch.flatten(1)) for dense, branch in zip(self.dense, branches, strict=True)], 1)
         return self.drop_dense(joined.relu())
