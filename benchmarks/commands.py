@@ -5,6 +5,7 @@
 The usual recipe has no network, so that the time of everything else shows.
 """
 
+import math
 import os
 import shlex
 import sys
@@ -13,29 +14,32 @@ import time
 from pathlib import Path
 
 import histofuse
-from benchmarks.inputs import varied_copies
+from benchmarks.inputs import slide_of_fields, varied_copies
 from benchmarks.processes import forget, ours
 from histofuse.workflows.options import command_line
 
 
-def calls(data, recipe, work):
-    """The name, arguments and options of each."""
-    model = work / "m.hfm"
-    if data.suffix == ".csv":
-        yield "train", [data], {"recipe": recipe, "overwrite": True, "out": model}
-        yield "evaluate", [data], {"recipe": recipe, "out": work / "out"}
-        yield "compare", [data], {"recipes": [recipe, "colour-only"], "out": work / "out"}
-        yield "audit", [data], {"out": work / "out"}
-    else:
-        yield "explain", [model, data], {"out": work / "out"}
-    yield "predict", [model, data], {"out": work / "p.csv"}
-    yield "features", [data], {"features": ["glcm4"], "out": work / "f.csv"}
+def calls(sample, count, recipe, work):
+    """The name, arguments and options of each, for so many fields."""
+    model, out, table = work / "m.hfm", work / "out", varied_copies(sample, work / str(count), count)
+    if count > 1:
+        yield "train", [table], {"recipe": recipe, "overwrite": True, "out": model}
+        yield "evaluate", [table], {"recipe": recipe, "out": out}
+        yield "compare", [table], {"recipes": [recipe, "colour-only"], "out": out}
+        yield "audit", [table], {"out": out}
+        yield "reproduce", ["three-channel", table], {"repeats": 1, "out": out}
+        slide = slide_of_fields(sample, work / f"{count}.tif", math.sqrt(count * 700 * 460) / 224)
+        yield "slide", [model, slide], {"model_mpp": 0.5, "out": out}
+    if count < 1000:
+        yield "explain", [model, table], {"out": out}
+    yield "predict", [model, table], {"out": work / "p.csv"}
+    yield "features", [table], {"features": ["glcm4"], "out": work / "f.csv"}
 
 
 def seconds(name, arguments, options):
     found = []
     for in_python in (False, True):
-        forget()
+        forget("features", "reproductions")
         for _cold_and_then_cached in range(2):
             started = time.perf_counter()
             if in_python:
@@ -50,11 +54,10 @@ def main(sample, recipe="three-channel"):
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         os.environ["HISTOFUSE_CACHE"] = f"{work}/cache"
-        inputs = {count: varied_copies(sample, work / str(count), count) for count in (225, 2250)}
         histofuse.demo(work / "demo")  # so that the first Python call does not pay for the imports
         print("| Command | Fields | Process, cold | Cached | Python, cold | Cached |\n|---|---|---|---|---|---|")
-        for count, data in (inputs | {1: next((work / "225").rglob("*.png"))}).items():
-            for call in calls(data, recipe, work):
+        for count in (225, 2250, 1):
+            for call in calls(Path(sample), count, recipe, work):
                 print(f"| `{call[0]}` | {count:,} | {' | '.join(f'{own:.2f}' for own in seconds(*call))} |", flush=True)
 
 

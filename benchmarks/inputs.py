@@ -39,6 +39,6 @@ def varied_copies(data, folder, count, crop=None):
 def slide_of_fields(data, path, tiles_a_side):
     """A JPEG slide at 0.5 microns a pixel that is tissue throughout, in tiles of 224."""
     fields = cycle(histofuse.read_image(file)[:448, :672] for file in sorted(data.rglob("*.png")))
-    side = 224 * tiles_a_side
+    side = round(224 * tiles_a_side)
     places = product(range(0, side, 672), range(0, side, 448))
     return write_slide(path, (side, side), dict(zip(places, fields, strict=False)), mpp=0.5, jpeg=True)

@@ -119,9 +119,12 @@ class Bench:
 
     def training(self):
         folder = varied_copies(self.data / "idc", self.work / "patches", 6400).parent
-        forget("checkpoints")
-        (mine,) = self._rates("training", folder)
-        theirs = max(float(peer("usual_training", folder, workers).output) for workers in (0, 2))
+        rounds = []
+        for _ in range(3):
+            forget("checkpoints")
+            theirs = max(float(peer("usual_training", folder, workers).output) for workers in (0, 2))
+            rounds.append((*self._rates("training", folder), theirs))
+        mine, theirs = map(median, zip(*rounds, strict=True))
         report("Training `1-cnn`", f"{mine:,.0f} images a second", f"usual script {theirs:,.0f}", mine / theirs)
 
     def _rates(self, *arguments):

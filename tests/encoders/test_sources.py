@@ -127,6 +127,12 @@ def test_multi_cnn_has_the_papers_shapes_and_separate_branches(branches):
     assert not network.first.weight.grad[32:].any()
 
 
+def test_multi_cnn_equals_its_layers_in_the_printed_order():
+    network, images = MultiCnn(50).eval(), torch.rand(2, 3, 50, 50)
+    maps = torch.max_pool2d(network.second(network.first(images).relu()).relu(), 2)
+    torch.testing.assert_close(network(images), network.dense[0](maps.permute(0, 2, 3, 1).flatten(1)).relu())
+
+
 def test_simple_cnn_has_the_papers_shapes():
     network, seen = SimpleCnn(220).eval(), []
     for module in (*network.convolutions, network.maps):
