@@ -13,7 +13,7 @@ from pathlib import Path
 import xxhash
 from platformdirs import user_cache_path
 
-from histofuse.errors import OutputError
+from histofuse.errors import OptionError, OutputError
 
 CACHE_ADVICE = "Free some space there, or set HISTOFUSE_CACHE to a folder that can be written."
 
@@ -24,6 +24,8 @@ _SECONDS_UNTIL_ABANDONED = 3600
 
 def user_path(path: str | Path) -> Path:
     """With ~ as the home folder. Unlike `Path.expanduser`, it leaves a name such as ~scan.png alone."""
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"a path was expected, not a {type(path).__name__}. Save it as a file, and give its path.")
     return Path(os.path.expanduser(path))
 
 

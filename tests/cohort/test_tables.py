@@ -44,7 +44,7 @@ AS_PEOPLE_SAVE_IT = {
 
 
 def facts(cohort):
-    return cohort.table[["label", "patient", "mpp"]].to_numpy().tolist()
+    return cohort.table.sort_values("origin")[["label", "patient", "mpp"]].to_numpy().tolist()
 
 
 def workbook(folder, *sheets_of_rows):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from histofuse.metrics import curves
@@ -92,3 +93,21 @@ def test_what_cannot_be_estimated_is_marked():
 def test_a_spotless_record_on_few_patients_is_not_certainty():
     estimate = Resampled(outcomes(patients=10, signal=50)).estimates()["sensitivity"]
     assert (estimate.value, estimate.low) == (1, pytest.approx(0.025 ** (1 / 5)))
+
+
+def test_each_spotless_score_is_bounded_by_its_own_patients():
+    truth = np.array([0] * 3 + [1] * 40)
+    scored = Resampled(Outcomes(truth, truth, np.eye(2)[truth], np.arange(43)))
+    few, many, everyone = (binomtest(n, n).proportion_ci().low for n in (3, 40, 43))
+    expected = {"sensitivity": many, "precision": many, "specificity": few, "npv": few, "auc": few}
+    for estimates in (scored.estimates(), scored.class_estimates()[1]):
+        assert {name: estimates[name].low for name in expected} == pytest.approx(expected)
+    assert scored.estimates()["image_accuracy"].low == pytest.approx(everyone)
+    assert scored.estimates()["balanced_patient_accuracy"].low == pytest.approx((few + many) / 2)
+
+
+def test_a_class_that_is_never_predicted_has_no_precision():
+    o = outcomes(classes=4)
+    o = Outcomes(o.truth, np.maximum(o.predicted, 1), o.probabilities, o.patients)
+    expected = metrics.precision_score(o.truth, o.predicted, average="macro", zero_division=0)
+    assert Resampled(o).values["precision"] == pytest.approx(expected)

@@ -27,6 +27,25 @@ def test_the_cut_off_gives_its_error_rate_and_the_threshold_its_sensitivity():
     assert fit_trust(calibrated(40_000, 100), 0.1, 0.96).threshold == pytest.approx(0.2, abs=0.01)
 
 
+def test_a_model_that_never_finds_the_rare_class_promises_nothing():
+    targets = (np.arange(2000) % 20 == 0).astype(int)
+    trust = fit_trust(HeldOut(np.tile([0.95, 0.05], (2000, 1)), targets, np.arange(2000), np.ones(2000)), 0.1, None)
+    assert trust.held_out_recalls == (1, 0)
+    assert "does not rule that class out" in trust.promise()
+
+
+def test_two_subtypes_keep_their_sensitivity_when_two_stages_are_asked_for(synthetic_files, tmp_path):
+    names = {"benign": ("normal", "plain"), "malignant": ("cancer", "idc")}
+    rows = [(path, patient, *names[label]) for path, label, patient in rows_of(synthetic_files)]
+    table = write_table(tmp_path / "cases.csv", rows, ("path", "patient", "label", "subtype"))
+    one, two = (
+        histofuse.train(table, f"colour-only+two_stage={own}", target="subtype", positive="idc", sensitivity=0.95)
+        for own in ("false", "true")
+    )
+    assert two.fitted.head.trust == one.fitted.head.trust
+    assert f"{two.fitted.head.trust.held_out_recalls[1]:.0%} of idc images" in repr(two)
+
+
 def test_few_patients_promise_nothing(synthetic_files, tmp_path):
     assert "too few to promise" in fit_trust(calibrated(4000, 19), 0.1, None).promise()
     table = write_table(tmp_path / "four.csv", rows_of(synthetic_files[:12] + synthetic_files[-12:]))

@@ -159,3 +159,29 @@ def test_pcam_as_hdf5_with_its_own_split(synthetic_files, tmp_path):
     assert evaluation.predictions["path"].str.contains("test_x.h5#").tolist() == [True] * 32
     assert value(evaluation.metrics["overall"], "auc") > 0.8
     assert "no patient ids" in evaluation.metrics["warnings"][0]
+
+
+def test_the_order_of_a_tables_rows_changes_nothing(synthetic_files, tmp_path):
+    tables = [write_table(tmp_path / f"{step}.csv", rows_of(synthetic_files[::step])) for step in (1, -1)]
+    recipe = "three-channel+learner.most_exact=10+learner.landmarks=16"
+    pd.testing.assert_frame_equal(*(histofuse.evaluate(table, recipe).predictions for table in tables))
+
+
+def test_an_untested_class_is_named_beside_the_score(synthetic_files, tmp_path):
+    rows = [
+        (path, "rare" if patient == "patient-01" else label, patient)
+        for path, label, patient in rows_of(synthetic_files)
+    ]
+    metrics = histofuse.evaluate(write_table(tmp_path / "cases.csv", rows), "colour-only", split="holdout").metrics
+    assert "No image of rare was tested" in metrics["warnings"][-1]
+    assert not any("mistakes" in note for note in metrics["notes"])
+
+
+def test_in_two_stages_a_patient_is_answered_as_predict_would(data):
+    result = histofuse.evaluate(data / "breakhis", "three-channel+two_stage=true", target="subtype")
+    malignant = result.predictions.filter(like="_carcinoma").sum(axis=1).groupby(result.predictions["patient"]).mean()
+    answers = {row["patient"]: row["diagnosis"] for row in result.metrics["by_patient"]["patients"] if row["diagnosis"]}
+    assert len(answers) > 20
+    assert {name: own.endswith("carcinoma") for name, own in answers.items()} == (
+        malignant[list(answers)] >= 0.5
+    ).to_dict()

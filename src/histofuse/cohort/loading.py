@@ -43,6 +43,8 @@ def load_cohort(data: str | Path, options: DataOptions = _DEFAULTS, *, classes: 
     except OSError as error:
         raise DataError(f"cannot read {error.filename or path}: {error.strerror}. Check its permissions.") from error
     cohort = _assembled(printable(path.name), found, options, synthetic)
+    if is_table(path):  # so that nothing drawn at random depends on the order of its rows
+        cohort = cohort.take(np.array(sorted(range(len(cohort)), key=lambda row: cohort.images[row].path)))
     if options.magnification is not None:
         cohort = _at_magnification(cohort, magnification_name(options.magnification))
     cohort = replace(cohort, classes=tuple(cohort.table["label"].unique()))

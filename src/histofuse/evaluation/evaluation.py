@@ -69,7 +69,7 @@ def evaluate_method(
     models = tables.by_model(tested)
     metrics = {
         "summary": sentences.headline(experiment, recipe.name, scored, images),
-        "verdict": "It is the colour baseline itself." if recipe == colour.recipe else sentences.against_colour(ahead),
+        "verdict": sentences.against_colour(ahead, recipe == colour.recipe),
         **context(experiment, method.hardware),
         "overall": {"images": images, **tables.scores_of(scored)},
         "baselines": {
@@ -87,7 +87,8 @@ def evaluate_method(
         "recipe": recipe.model_dump(mode="json", exclude_none=True),
         "networks": {name: runner.network.digest for name, runner in method.runners.items()},
     }
-    metrics["notes"] += _notes(models, [name for name, known in zip(cohort.classes, trained, strict=True) if not known])
+    untrained = np.flatnonzero(~trained & (scored.class_patients > 0))
+    metrics["notes"] += _notes(models, [cohort.classes[label] for label in untrained])
     weights = sample_weights(
         outcomes.truth, outcomes.patients, "classes" if getattr(recipe.learner, "balance", False) else recipe.equal
     )

@@ -75,7 +75,11 @@ class Experiment:
     def warnings(self) -> list[str]:
         """What must stand beside any score from it."""
         synthetic = "The images are SYNTHETIC. This shows that the software runs, and nothing about real tissue."
-        return [synthetic] * self.dataset.cohort.synthetic + self.leaks()
+        lines, classes = [synthetic] * self.dataset.cohort.synthetic + self.leaks(), self.dataset.cohort.classes
+        tested = {label for trial in self.trials for label in set(self.dataset.targets[trial.test].tolist())}
+        if untested := [name for label, name in enumerate(classes) if label not in tested]:
+            lines.append(f"No image of {', '.join(untested)} was tested, so the scores say nothing of that.")
+        return lines
 
     def leaks(self) -> list[str]:
         cohort, lines = self.dataset.cohort, []

@@ -25,7 +25,9 @@ def headline(experiment: Experiment, name: str, scored: Resampled, images: int) 
     return f"{where}, {name} was right {estimate.value:.0%} of the time ({interval}), {counting}."
 
 
-def against_colour(difference: Estimate) -> str:
+def against_colour(difference: Estimate, is_colour: bool) -> str:
+    if is_colour:
+        return "It is the colour baseline itself."
     if difference.value is None or difference.low is None or difference.high is None:
         return "There are too few patients to tell whether it is ahead of mean colour alone."
     value, low, high = (f"{100 * share:+.1f}" for share in (difference.value, difference.low, difference.high))

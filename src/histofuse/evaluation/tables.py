@@ -89,13 +89,15 @@ def by_magnification(tested: OutOfFold, outcomes: Outcomes) -> Json:
 
 
 def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
-    """Each patient's share of right images and, where that means something, the class of their mean probability."""
+    """Each patient's share of right images and, where that means something, the answer for their mean probability."""
     cohort = tested.dataset.cohort
     table = cohort.table.iloc[tested.rows].assign(right=outcomes.right).groupby("patient", sort=True)
     frame = table.agg(labels=("label", "unique"), images=("path", "nunique"), score=("right", "mean"))
     single = (frame["labels"].map(len) == 1).to_numpy()
     patients = np.unique(outcomes.patients, return_inverse=True)[1]
     probabilities = mean_by(patients, outcomes.probabilities)
+    members = pd.crosstab(cohort.table["diagnosis"], cohort.table["label"]).reindex(columns=cohort.classes) > 0
+    answers = tested.last.head.decide(probabilities, members.to_numpy())
     diagnosed = single & (single.mean() >= _SHARE_WITH_ONE_LABEL)
     rows = [
         {
@@ -103,16 +105,16 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
             "labels": sorted(labels),
             "images": int(images),
             "score": float(score),
-            "diagnosis": cohort.classes[mean.argmax()] if has_diagnosis else None,
+            "diagnosis": cohort.classes[answer] if has_diagnosis else None,
         }
-        for (name, labels, images, score), mean, has_diagnosis in zip(
-            frame.itertuples(), probabilities, diagnosed, strict=True
+        for (name, labels, images, score), answer, has_diagnosis in zip(
+            frame.itertuples(), answers, diagnosed, strict=True
         )
     ]
     if not diagnosed.any():
         return {"patients": rows, "diagnosis": None}
     truth = outcomes.truth[np.unique(patients, return_index=True)[1]]
-    each = Outcomes(truth, probabilities.argmax(axis=1), probabilities, np.arange(len(truth))).take(diagnosed)
+    each = Outcomes(truth, answers, probabilities, np.arange(len(truth))).take(diagnosed)
     return {"patients": rows, "diagnosis": scores_of(Resampled(each))}
 
 

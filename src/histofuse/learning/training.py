@@ -50,7 +50,7 @@ class Examples:
 def seeded(seed: int) -> Iterator[None]:
     """Seed PyTorch, and leave the caller's own random state as it was."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.manual_seed(seed % 2**63)
         yield
 
 

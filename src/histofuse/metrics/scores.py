@@ -53,6 +53,7 @@ def overall_scores(total: Tally) -> dict[str, Vector]:
         scores = {name: values[:, 1] for name, values in each.items()}
         scores[HEADLINE] = each["patient_accuracy"].mean(axis=1)
     else:
+        each["precision"] = np.nan_to_num(each["precision"])  # or never predicting a class would raise the mean
         scores = {name: _mean_of_known(np.where(actual > 0, values, np.nan)) for name, values in each.items()}
         scores[HEADLINE] = scores["patient_accuracy"]
     spreads = (images**2 - (actual**2).sum(axis=1)) * (images**2 - (called**2).sum(axis=1))

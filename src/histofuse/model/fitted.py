@@ -31,12 +31,16 @@ class Head:
     def stages(self) -> list[Classifier]:
         return [self.first, *self.second]
 
-    def decide(self, probabilities: Matrix) -> Indices:
-        """With two stages: the likeliest subtype of the diagnosis that was chosen."""
+    def decide(self, probabilities: Matrix, members: Matrix | None = None) -> Indices:
+        """With two stages: the likeliest subtype of the diagnosis that was chosen.
+
+        `members` marks the classes of each diagnosis, where there may be more than this head has learned.
+        """
         if not self.second:
             return self.trust.decide(probabilities)
-        diagnoses = self.trust.decide(probabilities @ self._members.T)
-        return np.asarray((probabilities * self._members[diagnoses]).argmax(axis=1))
+        members = self._members if members is None else members
+        diagnoses = self.trust.decide(probabilities @ members.T)
+        return np.asarray((probabilities * members[diagnoses]).argmax(axis=1))
 
     def confidence(self, probabilities: Matrix, predicted: Indices) -> Vector:
         """The probability of the answer or, with two stages, of its diagnosis."""

@@ -37,7 +37,7 @@ def fit_method(
     diagnoses = np.full(len(table), -1)
     diagnoses[rows], names = pd.factorize(table["diagnosis"].iloc[rows], sort=True)
     second = []
-    if method.recipe.two_stage and len(names) > 1 and not table["label"].equals(table["diagnosis"]):
+    if method.recipe.two_stage and classes > 2 and len(names) > 1 and not table["label"].equals(table["diagnosis"]):
         first = fit_stage(method, dataset, rows, diagnoses, len(names), seed)
         if (table.iloc[rows].groupby("label")["diagnosis"].nunique() > 1).any():
             raise DataError("a subtype is listed under two diagnoses, so there cannot be two stages. Check the table.")

@@ -77,10 +77,12 @@ class Model:
         lines.append(f"Its probabilities assume that the images are {shares}.")
         if trust.sensitivity:
             lines.append(
-                f"It answers '{card.classes[1]}' from a probability of {trust.threshold:.3f}. On held-out "
-                f"{'patients' if card.patients else 'images'}, that gave a sensitivity of {trust.sensitivity:.0%} "
-                f"and a specificity of {trust.held_out_specificity:.0%}."
+                f"It answers '{card.classes[1]}' from a probability of {trust.threshold:.3f}, for a sensitivity of "
+                f"{trust.sensitivity:.0%}. That counts the answers marked uncertain, so follow those up too."
             )
+        recalls = zip(card.prevalence, trust.held_out_recalls, strict=False)
+        if found := ", ".join(f"{recall:.0%} of {label}" for label, recall in recalls if recall is not None):
+            lines.append(f"On held-out {'patients' if card.patients else 'images'}, it was right on {found} images.")
         if card.solver not in (None, "exact"):
             lines.append(f"There were too many images for an exact SVM, so its solver is: {card.solver}.")
         if self.digest:

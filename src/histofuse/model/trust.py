@@ -12,6 +12,7 @@ from histofuse.metrics.scores import HEADLINE
 
 FEWEST_PATIENTS_TO_PROMISE = 20  # of each class
 _SMALLEST_SHARE_ANSWERED = 0.1  # an error rate measured on fewer images than this is luck
+_LEAST_RECALL_TO_PROMISE = 0.5  # never finding a rare class gives a low error rate too
 _CLEAR_OF_CHANCE = 1.2  # an answer this close to a toss-up is always uncertain
 
 
@@ -24,7 +25,7 @@ class Trust:
     held_out_patients: int  # of the rarest class; 0 if there were too few to calibrate
     held_out_score: float | None  # balanced patient accuracy on the inner folds
     sensitivity: float | None = None
-    held_out_specificity: float | None = None
+    held_out_recalls: tuple[float | None, ...] = ()  # the share of each class's images that was called right
 
     def decide(self, probabilities: Matrix) -> Indices:
         return _decide(probabilities, self.threshold)
@@ -46,6 +47,8 @@ class Trust:
                 f"{rule} The rarest class had {self.held_out_patients} held-out patients, too few to promise an "
                 f"error rate: that takes {FEWEST_PATIENTS_TO_PROMISE}."
             )
+        if any(recall is not None and recall < _LEAST_RECALL_TO_PROMISE for recall in self.held_out_recalls):
+            return f"{rule} It missed most of one class, so an answer marked ok does not rule that class out."
         return f"{rule} On held-out patients, at most {self.error_rate:.0%} of the other answers were wrong."
 
 
@@ -82,7 +85,10 @@ def fit_trust(held_out: HeldOut | None, error_rate: float, sensitivity: float | 
         patients,
         scored.values[HEADLINE],
         sensitivity,
-        scored.values["specificity"] if sensitivity else None,
+        tuple(
+            float(outcomes.right[targets == label].mean()) if count else None
+            for label, count in enumerate(scored.class_patients)
+        ),
     )
 
 

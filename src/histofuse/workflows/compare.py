@@ -10,7 +10,7 @@ from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import json_text, write_files
 from histofuse.workflows.evaluate import FILES
-from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, as_list, command_line, sorted_options
+from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, as_list, checked, command_line, sorted_options
 
 
 def compare(
@@ -30,7 +30,7 @@ def compare(
     if len(loaded) < 2 or len({recipe.name for recipe in loaded}) < len(loaded):
         raise OptionError("compare needs two or more recipes with different names. Pass --recipe for each.")
     experiment, methods, colour = prepare(
-        data, loaded, how.data, Protocol(how.split, by_magnification, test), how.compute
+        data, loaded, how.data, Protocol(how.split, bool(by_magnification), checked("test", test)), how.compute
     )
     comparison = compare_methods(experiment, methods, colour, pictures=bool(folder))
     if folder:

@@ -8,7 +8,7 @@ from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import json_text, write_files
-from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, command_line, sorted_options
+from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, checked, command_line, sorted_options
 
 FILES = ("report.html", "metrics.json", "predictions.csv")
 
@@ -28,7 +28,7 @@ def evaluate(
     how = sorted_options(options, DATA + SPLIT + COMPUTE)
     folder = out and check_folder(out, FILES, [data, test, *how.split.files])
     stresses = STRESSES if stress else ()
-    protocol = Protocol(how.split, by_magnification, test)
+    protocol = Protocol(how.split, bool(by_magnification), checked("test", test))
     experiment, (method,), colour = prepare(
         data, [load_recipe(recipe, settings)], how.data, protocol, how.compute, stresses
     )

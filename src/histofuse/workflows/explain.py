@@ -16,7 +16,7 @@ from histofuse.reports.destinations import check_folder, distinct_stems
 from histofuse.reports.explanation_page import explanation_page
 from histofuse.reports.files import write_files
 from histofuse.reports.pages import render
-from histofuse.workflows.options import COMPUTE, Location, as_list, sorted_options
+from histofuse.workflows.options import COMPUTE, Location, as_list, checked, sorted_options
 
 
 class Explained(NamedTuple):
@@ -34,6 +34,7 @@ def explain(
 ) -> Explained:
     """With `out`, write a page for each image and an index.html. `reference` is labelled data to compare with."""
     how = sorted_options(options, ("columns", "mpp", "tile", *COMPUTE))
+    reference = checked("reference", reference)
     folder = out and check_folder(out, ["index.html"])
     loaded, inputs = as_model(model), load_inputs(as_list(paths), how.data)
     loaded, pages, unreadable = loaded.for_work(how.compute.local, len(inputs.images)), {}, []

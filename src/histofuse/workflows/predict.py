@@ -1,7 +1,6 @@
 """A model's answer for each image."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.inputs import load_inputs
@@ -12,6 +11,7 @@ from histofuse.model.model import Model
 from histofuse.model.predictions import Predictions
 from histofuse.reports.destinations import check_file
 from histofuse.reports.files import Columns, json_text, write_files
+from histofuse.storage import user_path
 from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
 
 
@@ -23,7 +23,7 @@ def predict(
     path = out and check_file(out, [".csv"], [model, *paths])
     patients_path = path and check_file(path.with_suffix(".patients.csv"), [".csv"], paths)
     record_path = path and check_file(path.with_suffix(".run.json"), [".json"])
-    if slides := [given for given in paths if Path(given).is_file() and is_slide(given)]:
+    if slides := [given for given in paths if user_path(given).is_file() and is_slide(given)]:
         raise DataError(f"{slides[0]} is a whole slide. Use `histofuse slide MODEL SLIDE --out DIR`.")
     loaded, inputs = as_model(model), load_inputs(paths, how.data)
     loaded = loaded.for_work(how.compute, len(inputs.images))

@@ -14,7 +14,7 @@ from histofuse.reports.slide_summary import SUMMARY, output_names, summary_with
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
 from histofuse.storage import taking_turns
-from histofuse.workflows.options import COMPUTE, Location, as_list, sorted_options
+from histofuse.workflows.options import COMPUTE, Location, as_list, checked, sorted_options
 
 _ENDINGS = (".tiles.csv", ".geojson", ".html", ".run.json")
 
@@ -36,6 +36,7 @@ def slide(
 ) -> Mapped:
     """With `out`, each slide's files and its row of summary.csv are written as it is finished."""
     compute = sorted_options(options, COMPUTE).compute
+    mpp, model_mpp = checked("mpp", mpp), checked("model_mpp", model_mpp)
     folder = out and check_folder(out, [SUMMARY])
     loaded = as_model(model).for_work(compute)
     tile_mpp = model_scale(loaded.card, model_mpp)

@@ -15,7 +15,7 @@ from histofuse.model.model import Model
 from histofuse.model.training import train_model
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import check_file
-from histofuse.workflows.options import COMPUTE, DATA, Location, sorted_options
+from histofuse.workflows.options import COMPUTE, DATA, Location, checked, sorted_options
 
 
 def train(
@@ -30,6 +30,7 @@ def train(
 ) -> Model:
     """With `out`, save the model there. `sensitivity` sets the threshold that gave it on held-out patients."""
     how = sorted_options(options, (*DATA, "split", "seed", *COMPUTE))
+    sensitivity = checked("sensitivity", sensitivity)
     path = out and check_file(out, [".hfm"], [data])
     if path and path.exists() and not overwrite:
         raise OutputError(f"{path} already exists. Give another --out, or pass --overwrite to replace that model.")

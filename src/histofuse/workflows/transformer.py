@@ -41,6 +41,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Matrix:
         blocks, compute = self._request()[0], self._compute()
+        if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[2] in (3, 4):
+            raise OptionError(f"an array of shape {X.shape} is one image. Give a list of images.")
         # One column of paths may come as a table, from a ColumnTransformer.
         items = list(np.asarray(X)[:, 0] if getattr(X, "shape", ())[1:] == (1,) else as_list(X))
         if all(isinstance(item, str | os.PathLike) for item in items):

@@ -1,0 +1,57 @@
+"""What a notebook passes: NumPy numbers, DataFrames, arrays and recipe objects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import histofuse
+from histofuse.errors import OptionError
+from histofuse.workflows.options import command_line
+
+TABLE, IMAGE = pd.DataFrame({"path": ["a.png"], "label": ["benign"]}), np.zeros((50, 50, 3), np.uint8)
+
+
+def test_numpy_numbers_act_as_pythons(synthetic, tmp_path):
+    digests = []
+    for whole, real in ((int, float), (np.int64, np.float32)):
+        options = {"seed": whole(1), "mpp": real(0.5), "settings": {"learner.C": whole(4)}}
+        out = tmp_path / whole.__name__
+        histofuse.evaluate(synthetic, "colour-only", folds=whole(3), out=out, **options)
+        assert "--folds 3 --seed 1" in (out / "report.html").read_text(encoding="utf-8")
+        digests.append(
+            histofuse.train(synthetic, "colour-only", sensitivity=real(0.75), out=out / "m.hfm", **options).digest
+        )
+    assert digests[0] == digests[1]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda *_: histofuse.evaluate(TABLE), "not a DataFrame"),
+        (lambda *_: histofuse.train(["a.png"]), "not a list"),
+        (lambda *_: histofuse.audit(TABLE), "not a DataFrame"),
+        (lambda *_: histofuse.features(TABLE, "lbp"), "Give one column"),
+        (lambda *_: histofuse.ImageFeatures().transform(TABLE), "Give one column"),
+        (lambda *_: histofuse.ImageFeatures().transform(IMAGE), "is one image"),
+        (lambda _, model: histofuse.predict(model, [IMAGE]), "a path was expected"),
+        (lambda data, model: histofuse.explain(model, next(data.rglob("*.png")), reference=TABLE), "Give the path"),
+        (lambda data, _: histofuse.evaluate(data, test=TABLE), "Give the path"),
+        (lambda data, _: histofuse.evaluate(data, folds=3.0), "whole number"),
+        (lambda data, _: histofuse.evaluate(data, folds=3, split="holdout"), "has no folds"),
+    ],
+)
+def test_a_wrong_kind_of_argument_is_refused_with_the_right_kind(call, words, synthetic, tiny_model):
+    with pytest.raises(OptionError, match=words):
+        call(synthetic, tiny_model)
+
+
+def test_a_timestamp_can_be_the_seed(synthetic):
+    recipe = "colour-only+learner.kind=ann+learner.epochs=1"
+    assert len(histofuse.evaluate(synthetic, recipe, folds=2, seed=20270104123456).predictions) == 96
+
+
+def test_a_reports_command_names_a_recipe_only_if_the_name_loads_it():
+    recipe = histofuse.load_recipe("colour-only", {"learner.C": 4})
+    changed = recipe.model_copy(update={"error_rate": 0.3})
+    command = command_line("compare", ["cases.csv"], {"recipes": [recipe, changed]})
+    assert command == "histofuse compare cases.csv --recipe colour-only+learner.C=4 --recipe YOUR-RECIPE.toml"
