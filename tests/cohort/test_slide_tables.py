@@ -38,8 +38,8 @@ def test_a_table_of_slides_becomes_tiles(tmp_path, data):
     first = cohort.images[0].region
     assert (column(cohort, "path")[0], first.shape) == (f"a.svs@{first.x},{first.y}", (128, 128))
     assert set(column(cohort, "mpp")) == {0.5}
-    with pytest.raises(DataError, match=r"cannot be tiled\n  row 3"):
-        load_cohort(written(tmp_path, "path,label\na.svs,0\ngone.svs,1\n"), DataOptions(mpp=0.5))
+    with pytest.raises(DataError, match=r"cannot be tiled\n  row 2"):
+        load_cohort(written(tmp_path, "path,label\ngone.svs,1\n"), DataOptions(mpp=0.5))
     with pytest.raises(DataError, match="whole slides among ordinary images\n  row 2"):
         load_cohort(written(tmp_path, "path,label\na.svs,0\nb.png,1\n"))
 
@@ -59,7 +59,6 @@ def test_annotations_under_a_singular_heading(folder):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ("typo.tif,0,\na.tif,0,\nb.tif,1,", "1 row whose slide.*\n  row 2 .*does not exist"),
         ("a.tif,0,\ne.tif,1,", "row 3 .*mpp column"),
         ("a.tif,0,40\nb.tif,1,", "row 2  40 microns"),
     ],
@@ -67,6 +66,11 @@ def test_annotations_under_a_singular_heading(folder):
 def test_the_faulty_row_is_named(folder, rows, cause):
     with pytest.raises(DataError, match=cause):
         load_cohort(written(folder, f"path,label,mpp\n{rows}"), DataOptions(mpp=0.5))
+
+
+def test_a_missing_slide_stands_as_one_tile(folder):
+    cohort = load_cohort(written(folder, "path,label\ntypo.tif,0\na.tif,0\nb.tif,1"), DataOptions(mpp=0.5))
+    assert (cohort.layout, column(cohort, "origin").count("row 2")) == ("slides", 1)
 
 
 def test_a_slides_subtype_does_not_go_to_its_annotated_tiles(folder):

@@ -18,7 +18,7 @@ from histofuse.errors import DataError, HistofuseError, OptionError
 from tests.cohort.builders import column, touch, written
 
 CLEAN = "path,label,patient,mpp\nscans/é.png,benign,007,0.25\nscans/b.png,malignant,7,0.5\nscans/c.png,benign,Zoë,0.5\n"
-FACTS = [["benign", "007", 0.25], ["malignant", "7", 0.5], ["benign", "Zoë", 0.5]]
+FACTS = [["benign", "007", 0.25], ["benign", "Zoë", 0.5], ["malignant", "7", 0.5]]
 AS_PEOPLE_SAVE_IT = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";").replace("0.", "0,"),
@@ -44,7 +44,7 @@ AS_PEOPLE_SAVE_IT = {
 
 
 def facts(cohort):
-    return cohort.table.sort_values("origin")[["label", "patient", "mpp"]].to_numpy().tolist()
+    return sorted(cohort.table[["label", "patient", "mpp"]].to_numpy().tolist())
 
 
 def workbook(folder, *sheets_of_rows):
@@ -62,7 +62,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     touch(tmp_path, "scans/é.png")
     cohort = load_cohort(written(tmp_path, AS_PEOPLE_SAVE_IT[form]))
     assert facts(cohort) == FACTS
-    assert [image.path for image in cohort.images] == [str(tmp_path / f"scans/{name}.png") for name in "ébc"]
+    assert [image.path for image in cohort.images] == [str(tmp_path / f"scans/{name}.png") for name in "bcé"]
 
 
 def test_a_workbook_keeps_its_numbers_and_row_numbers(tmp_path):

@@ -74,3 +74,17 @@ print(planes_of(np.arange(6, dtype=np.uint8).reshape(1, 2, 3)).ravel())
     places = {"PYTHONPATH": package.parent, "HOME": home, "XDG_CACHE_HOME": home, "HISTOFUSE_CACHE": cache}
     assert printed_by(script, **{key: str(place) for key, place in places.items()}) == "[0 3 1 4 2 5]"
     assert [path.parents[2] for path in tmp_path.rglob("*.nbi")] == ([cache] if cache_is_writable else [])
+
+
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_damaged_compiled_code_is_compiled_again_and_then_kept(damaged, tmp_path):
+    script = """
+import numpy as np
+from histofuse.descriptors.kernels import _separate, planes_of
+print(planes_of(np.arange(6, dtype=np.uint8).reshape(1, 2, 3)).ravel(), len(_separate.stats.cache_hits))
+"""
+    assert printed_by(script, NUMBA_CACHE_DIR=str(tmp_path)) == "[0 3 1 4 2 5] 0"
+    os.truncate(next(tmp_path.rglob(damaged)), 100)
+    assert [printed_by(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == [
+        f"[0 3 1 4 2 5] {n}" for n in (0, 1)
+    ]

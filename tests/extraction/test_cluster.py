@@ -1,6 +1,7 @@
 """Real scheduler and worker processes, on loopback."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.images.synthetic import write_synthetic_cohort
 from histofuse.model.method import methods_for
+from histofuse.progress import log
 from tests.slide_files import write_slide
 
 distributed = pytest.importorskip("distributed")
@@ -96,3 +98,21 @@ def test_when_the_last_worker_dies_it_says_so_and_goes_on_with_the_next(
         threading.Timer(1.5, cluster.scale, [1]).start()
         rows += sum(chunk.rows for chunk in chunks)
     assert (rows, "Waiting for a worker" in caplog.text) == (len(images), True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
+def test_a_scheduler_that_dies_or_hangs_while_it_has_no_worker(fault, synthetic_files, tmp_path, monkeypatch):
+    for name in ("_CONNECT_SECONDS", "_SECONDS_A_CALL", "_MOST_SECONDS_OF_SILENCE"):
+        monkeypatch.setattr(f"histofuse.extraction.cluster.{name}", 2)
+    file = tmp_path / "scheduler.json"
+    scheduler = subprocess.Popen([*DASK, "scheduler", *LOOPBACK, "--port", "0", "--scheduler-file", file], **QUIET)
+    monkeypatch.setattr(log, "warning", lambda *_: scheduler.send_signal(getattr(signal, fault)))
+    try:
+        with distributed.Client(scheduler_file=file, timeout=120, set_as_default=False) as client:
+            address = client.scheduler.address
+        with pytest.raises(ClusterError, match="its scheduler and workers are running"):
+            histofuse.features(synthetic_files[0], "apvec", scheduler=address)
+    finally:
+        scheduler.kill()
+        scheduler.wait()

@@ -3,6 +3,7 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 import tifffile
 
 import histofuse
-from histofuse.errors import OptionError, SlideError
+from histofuse.errors import DataError, OptionError, SlideError
 from histofuse.images.tissue import tissue_mask
 from tests.running import rows_of, run_after, write_table
 from tests.slide_files import damage_tile, write_slide
@@ -105,6 +106,19 @@ def test_runs_into_one_folder_add_up_and_no_slide_takes_anothers_name(tiny_model
     assert [len(pd.read_csv(file)) for file in sorted(tmp_path.glob("maps/*.tiles.csv"))] == [5, 3]
 
 
+def test_a_summary_that_was_edited_or_removed_costs_no_note_and_no_map(tiny_model, patches, tmp_path):
+    first, second = (write_slide(tmp_path / f"HE.{n}", (3072, 2560), dict(list(patches.items())[:n])) for n in (1, 2))
+    summary = tmp_path / "maps" / "summary.csv"
+    histofuse.slide(tiny_model, first, out=summary.parent)
+    pd.read_csv(summary).assign(note="seen").to_csv(summary, index=False, encoding="utf-8-sig")
+    (tmp_path / "link").symlink_to(tmp_path)
+    histofuse.slide(tiny_model, tmp_path / "link" / first.name, out=summary.parent)
+    assert pd.read_csv(summary)[["slide", "note"]].to_numpy().tolist() == [["HE", "seen"]]
+    summary.unlink()
+    histofuse.slide(tiny_model, second, out=summary.parent)
+    assert [len(pd.read_csv(summary.with_name(f"{name}.tiles.csv"))) for name in ("HE", "HE-2")] == [1, 2]
+
+
 def test_runs_at_the_same_time_lose_no_slide(tiny_model, patches, tmp_path, monkeypatch):
     slides = [write_slide(tmp_path / f"HE.{n}", (3072, 2560), dict(list(patches.items())[:n])) for n in range(1, 7)]
     together, workflow = threading.Barrier(len(slides), timeout=60), sys.modules[histofuse.slide.__module__]
@@ -195,6 +209,21 @@ def test_annotated_slides_are_training_data(synthetic_files, tmp_path):
     (mapped,) = histofuse.slide(histofuse.train(table, "three-channel", mpp=0.5, tile=64), tmp_path / "0.tif").maps
     assert mapped.classes == ["Stroma", "Tumor"]
     assert mapped.answers.probabilities[6:, 1].mean() > mapped.answers.probabilities[:6, 1].mean()
+
+
+def test_slides_beside_images_are_cut_alike_and_a_missing_one_is_unreadable(tiny_model, synthetic, patches, tmp_path):
+    write_slide(tmp_path / "a.svs", (3072, 2560), {(x, 0): np.tile(patches[192, 128], (4, 4, 1)) for x in (0, 256)})
+    table = write_table(tmp_path / "slides.csv", [("a.svs", "benign", "a"), ("gone.svs", "malignant", "b")])
+    with pytest.raises(OptionError, match="--tile 64"):
+        histofuse.explain(tiny_model, next(synthetic.rglob("*.png")), reference=table, mpp=0.5)
+    evaluate = partial(histofuse.evaluate, synthetic, "colour-only", test=table, mpp=0.5)
+    with pytest.raises(OptionError, match="with --tile"):
+        evaluate()
+    with pytest.raises(DataError, match=r"row 3  gone.svs.*no such file"):
+        evaluate(tile=64)
+    metrics = evaluate(tile=256, skip_unreadable=True).metrics
+    assert (metrics["overall"]["images"], len(metrics["data"]["unreadable"])) == (2, 1)
+    assert "100% of the test images were unfamiliar" in metrics["warnings"][-1]
 
 
 def test_real_slides(idc_model, data):

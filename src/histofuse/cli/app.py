@@ -26,7 +26,7 @@ def main() -> None:
         app(prog_name="histofuse")
     except KeyboardInterrupt:  # during that import: afterwards Typer ends in the same way
         sys.exit(INTERRUPTED)
-    except HistofuseError as error:
+    except (HistofuseError, OSError) as error:  # OSError: such as a full disk behind the standard output
         print(f"error: {error}", file=sys.stderr)
         sys.exit(REFUSED)
     except MemoryError:

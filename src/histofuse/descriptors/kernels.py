@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 from histofuse.arrays import Image
@@ -27,17 +28,38 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 _redirecting = threading.Lock()
 
 
+class _DisposableCache(FunctionCache):
+    """Numba's own raises for a damaged file or a full disk."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, to run outside the GIL, and keep the machine code for later processes."""
+    compiled = numba.njit(function, **_OPTIONS)
+    with suppress(OutputError, RuntimeError):
+        compiled._cache = _cache_for(function)  # what cache=True does, with Numba's class
+    return compiled
+
+
+def _cache_for(function: Callable[..., Any]) -> _DisposableCache:
     with _redirecting:
         with suppress(RuntimeError):  # raised when Numba can write to none of its own places
-            return numba.njit(function, cache=True, **_OPTIONS)
+            return _DisposableCache(function)
         configured = numba.config.CACHE_DIR
         try:
             numba.config.CACHE_DIR = str(cache_folder("kernels"))
-            return numba.njit(function, cache=True, **_OPTIONS)
-        except (OutputError, RuntimeError):
-            return numba.njit(function, **_OPTIONS)
+            return _DisposableCache(function)
         finally:
             numba.config.CACHE_DIR = configured
 

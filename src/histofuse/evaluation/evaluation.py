@@ -87,6 +87,9 @@ def evaluate_method(
         "recipe": recipe.model_dump(mode="json", exclude_none=True),
         "networks": {name: runner.network.digest for name, runner in method.runners.items()},
     }
+    if (strange := metrics["by_status"][UNFAMILIAR]["share"]) > 0.5:
+        reason = pd.Series(tested.answers().reason)[tested.answers().status == UNFAMILIAR].mode()[0]
+        metrics["warnings"].append(f"{strange:.0%} of the test images were unfamiliar, most often because {reason}.")
     untrained = np.flatnonzero(~trained & (scored.class_patients > 0))
     metrics["notes"] += _notes(models, [cohort.classes[label] for label in untrained])
     weights = sample_weights(

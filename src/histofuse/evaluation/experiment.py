@@ -114,7 +114,13 @@ def prepare(
     if protocol.test:
         if protocol.split.split not in ("patient", "image") or protocol.split.repeats > 1:
             raise OptionError("--test scores on the second cohort once. Leave out --split and --repeats.")
-        cohort = joined(first, load_cohort(protocol.test, options, classes=first.classes))
+        second = load_cohort(protocol.test, options, classes=first.classes)
+        if (first.layout == "slides") != (second.layout == "slides") and not options.tile:
+            raise OptionError(
+                "one cohort is of slides and the other of images. Give the images' side in pixels with --tile, "
+                "so that the slides are cut alike."
+            )
+        cohort = joined(first, second)
         if not protocol.ignores_patients:
             require_patients(first)
     if protocol.by_magnification:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from histofuse.arrays import Indices, Mask, Matrix
+from histofuse.cohort.layouts.slide_table import USUAL_TILE
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions
+from histofuse.errors import OptionError
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.model.dataset import Dataset, extract_dataset
@@ -36,6 +38,9 @@ class Reference:
         """For a model of subtypes, the negative class is the benign diagnosis."""
         classes = model.card.classes
         cohort = load_cohort(data, replace(options, target=model.card.target), classes=classes)
+        side = min(model.card.image_shape)
+        if cohort.layout == "slides" and not options.tile and side != USUAL_TILE:
+            raise OptionError(f"{cohort.name} lists slides. Pass --tile {side}, to cut them like the model's images.")
         fitted = model.for_work(compute, len(cohort)).fitted
         dataset = extract_dataset(cohort, fitted.blocks, replace(compute, skip_unreadable=True))
         vectors = [fitted.embedded(piece) for piece in dataset.pieces(fitted.blocks, np.arange(len(dataset.cohort)))]

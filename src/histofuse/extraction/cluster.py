@@ -5,13 +5,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from histofuse.arrays import Image
-from histofuse.errors import ClusterError, UnreadableImageError
+from histofuse.errors import ClusterError, HistofuseError, UnreadableImageError
 from histofuse.extraction.blocks import Block
 from histofuse.extraction.loop import Wanted, one_thread_each
 from histofuse.extraction.measuring import Job, Values, measure_jobs
@@ -25,7 +24,9 @@ except ImportError as missing:
     raise ClusterError("--scheduler needs Dask. Install the extra: pip install '.[cluster]'") from missing
 
 _CONNECT_SECONDS = 10
-_SECONDS_BETWEEN_LOOKS = 10
+_SECONDS_BETWEEN_LOOKS = 5
+_SECONDS_A_CALL = 3
+_MOST_SECONDS_OF_SILENCE = 120
 _FEWEST_CHUNKS_IN_FLIGHT = 8  # more than the first worker needs, for those that join later
 
 
@@ -43,50 +44,83 @@ class _Blocks(distributed.WorkerPlugin):
         self.limits.close()
 
 
+class _Connection:
+    """One run's client. Every wait is short and repeated, so that Ctrl-C or a silent scheduler can end it."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ClusterError(
+                f"cannot reach a Dask scheduler at {address}: {error}. Check that it is running."
+            ) from error
+        self._address, self._name = address, f"histofuse-{uuid.uuid4().hex}"
+        self._looking, self._closed = threading.Lock(), threading.Event()
+
+    def start(self, blocks: Mapping[str, Block]) -> int:
+        """The number of threads that the workers have."""
+        with self._failing_clearly():
+            threads = self._wait_for_a_worker()
+            self._client.register_plugin(_Blocks(blocks), name=self._name)
+        return threads
+
+    def measure(self, wanted: Iterable[Wanted]) -> list[Values | str]:
+        tasks = [(ref._replace(path=os.path.abspath(ref.path)), source.digest, keys) for ref, source, keys in wanted]
+        if not tasks:
+            return []
+        with self._failing_clearly():
+            future = self._client.submit(partial(_measure_there, self._name, tasks), key=f"extract-{uuid.uuid4().hex}")
+            while not future.done():
+                with suppress(TimeoutError):
+                    return list(future.result(_SECONDS_BETWEEN_LOOKS))
+                self._wait_for_a_worker()
+            return list(future.result())
+
+    def close(self) -> None:
+        self._closed.set()
+        client = self._client
+        with suppress(Exception):  # the scheduler may be gone, and the first error is the one to show
+            client.sync(client.scheduler.unregister_worker_plugin, name=self._name, callback_timeout=_SECONDS_A_CALL)
+        with suppress(Exception):
+            client.close(_SECONDS_A_CALL)
+
+    def _wait_for_a_worker(self) -> int:
+        with self._looking:
+            if not (threads := self._threads()):
+                log.warning("Waiting for a worker to join %s", self._address)
+                while not (threads := self._threads()):
+                    time.sleep(0.2)
+        return threads
+
+    def _threads(self) -> int:
+        deadline = time.monotonic() + _MOST_SECONDS_OF_SILENCE
+        while self._client.status == "running" and not self._closed.is_set() and time.monotonic() < deadline:
+            with suppress(TimeoutError):
+                return int(sum(self._client.nthreads(callback_timeout=_SECONDS_A_CALL).values()))
+        raise ConnectionError("its scheduler has stopped answering")
+
+    @contextmanager
+    def _failing_clearly(self) -> Iterator[None]:
+        try:
+            yield
+        except HistofuseError:
+            raise
+        except Exception as error:  # Dask passes on any kind, from any of the machines
+            cause = " ".join(str(error).split())[:300] or type(error).__name__
+            raise ClusterError(
+                f"the cluster at {self._address} failed: {cause}\nCheck that its scheduler and workers are running, "
+                "and have this release of histofuse. Finished images are cached: run the command again."
+            ) from error
+
+
 @contextmanager
 def on_cluster(
     blocks: Mapping[str, Block], address: str, in_flight: int | None
 ) -> Iterator[tuple[Callable[[Iterable[Wanted]], list[Values | str]], int]]:
     """Yield the function that measures a chunk there, and how many threads should call it."""
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ClusterError(f"cannot reach a Dask scheduler at {address}: {error}. Check that it is running.") from error
-    name = f"histofuse-{uuid.uuid4().hex}"
-
-    looking = threading.Lock()
-
-    def wait_for_a_worker() -> None:
-        with looking:
-            if not client.nthreads():
-                log.warning("Waiting for a worker to join %s", address)
-                while not client.nthreads():
-                    time.sleep(0.2)
-
-    def measure(wanted: Iterable[Wanted]) -> list[Values | str]:
-        tasks = [(ref._replace(path=os.path.abspath(ref.path)), source.digest, keys) for ref, source, keys in wanted]
-        if not tasks:
-            return []
-        try:
-            future = client.submit(partial(_measure_there, name, tasks), key=f"extract-{uuid.uuid4().hex}")
-            while not future.done():
-                with suppress(TimeoutError):
-                    return list(future.result(_SECONDS_BETWEEN_LOOKS))
-                wait_for_a_worker()
-            return list(future.result())
-        except (distributed.KilledWorker, CancelledError, OSError) as error:
-            raise ClusterError(
-                f"the cluster at {address} failed: {error}\nFinished images are cached: run the command again."
-            ) from error
-
-    with client:
-        wait_for_a_worker()
-        client.register_plugin(_Blocks(blocks), name=name)
-        try:
-            yield measure, in_flight or max(_FEWEST_CHUNKS_IN_FLIGHT, 2 * sum(client.nthreads().values()))
-        finally:
-            with suppress(Exception):  # the scheduler may be gone, and the first error is the one to show
-                client.unregister_worker_plugin(name)
+    with closing(_Connection(address)) as connection:
+        threads = connection.start(blocks)
+        yield connection.measure, in_flight or max(_FEWEST_CHUNKS_IN_FLIGHT, 2 * threads)
 
 
 def _measure_there(plugin: str, tasks: list[tuple[ImageRef, bytes, tuple[str, ...]]]) -> list[Values | str]:

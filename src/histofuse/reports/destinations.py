@@ -12,7 +12,10 @@ from histofuse.storage import user_path
 
 # How our own results are known. A user's table, page or QuPath annotations may have the same name.
 _MARKS = {
-    ".csv": rb'\A(?:[^\n]*,predicted,"?p_|"path","[^"]+\.[^"]+"|slide,path,mpp,tile_mpp,|table,row,part,)',
+    ".csv": (
+        rb"\A(?:\xef\xbb\xbf)?"
+        rb'(?:[^\n]*,predicted,"?p_|"path","[^"]+\.[^"]+"|slide,path,mpp,tile_mpp,|table,row,part,)'
+    ),
     ".geojson": rb'\A\{"type":"FeatureCollection","features":\[\n(?:[^\n]*"objectType":"tile"|\n)',
     ".html": " · histofuse</title>".encode(),
     ".json": rb'"histofuse": "',
@@ -58,7 +61,7 @@ def check_folder(folder: str | Path, names: Iterable[str], inputs: Sequence[obje
 
 def distinct_stems(paths: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """A name for each input's outputs. No two are equal, even where a file system ignores letter case."""
-    seen, stems = Counter(name.casefold() for name in taken), []
+    seen, stems = Counter({name.casefold() for name in taken}), []
     for path in paths:
         stem = base = re.sub(r'[<>:"|?*\\#\x00-\x1f]', "_", Path(path).name if "#" in path else Path(path).stem)[:100]
         while seen[stem.casefold()]:

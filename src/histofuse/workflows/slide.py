@@ -10,13 +10,13 @@ from histofuse.model.model import Model
 from histofuse.reports.destinations import check_folder, distinct_stems
 from histofuse.reports.files import Columns, json_text, write_files
 from histofuse.reports.slide_files import geojson, slide_page
-from histofuse.reports.slide_summary import SUMMARY, output_names, summary_with
+from histofuse.reports.slide_summary import SUMMARY, TILES, output_names, summary_with
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
 from histofuse.storage import taking_turns
 from histofuse.workflows.options import COMPUTE, Location, as_list, checked, sorted_options
 
-_ENDINGS = (".tiles.csv", ".geojson", ".html", ".run.json")
+_ENDINGS = (TILES, ".geojson", ".html", ".run.json")
 
 
 class Mapped(NamedTuple):

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.layouts.found import Found
 from histofuse.cohort.options import DataOptions
 from histofuse.cohort.tables import Table
-from histofuse.errors import DataError, OptionError
+from histofuse.errors import DataError, OptionError, SlideError
 from histofuse.images.discovery import has_slide_name, is_slide, might_be_slide
-from histofuse.images.ref import ImageRef
+from histofuse.images.ref import ImageRef, Region
 
 USUAL_TILE = 256
 _FILES_TRIED = 3  # telling a slide from a TIFF image takes a read, which is too slow for every row of a large table
@@ -64,6 +65,12 @@ def tiles_of(
             failures[at] = str(error)
         else:
             tiles += [(at, image, label) for image, label in cut]
+    # A slide that does not open stands as one tile, to be reported or skipped with the unreadable images.
+    for at in [at for at in failures if tiles and not _opens(files[at])]:
+        del failures[at]
+        tiles.append(
+            (at, ImageRef(files[at], region=Region(0, 0, side, side, (side, side))), labels[at] or tiles[0][2])
+        )
     table.refuse("whose slide cannot be tiled", failures, "Fix them, or delete their rows.")
     of_tiles: dict[str, Sequence[Any]] = {
         **{column: [values[at] for at, _, _ in tiles] for column, values in columns.items()},
@@ -72,3 +79,11 @@ def tiles_of(
         "mpp": [options.mpp] * len(tiles),
     }
     return Found("slides", [image for _, image, _ in tiles], of_tiles, notes=notes)
+
+
+def _opens(file: str) -> bool:
+    from histofuse.images.slide import open_slide
+
+    with suppress(SlideError):
+        return bool(open_slide(file))
+    return False
