@@ -16,6 +16,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     log.propagate = False
+    logging.getLogger("distributed.client").disabled = True  # it prints tracebacks of a failure that we report
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", module="PIL")  # a damaged file is reported by name instead
