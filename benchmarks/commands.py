@@ -27,7 +27,7 @@ def calls(sample, count, recipe, work):
         yield "evaluate", [table], {"recipe": recipe, "out": out}
         yield "compare", [table], {"recipes": [recipe, "colour-only"], "out": out}
         yield "audit", [table], {"out": out}
-        yield "reproduce", ["three-channel", table], {"repeats": 1, "out": out}
+        yield "reproduce", ["three-channel", table], {"tables": ["3"], "rows": ["GLCM1", "GLCM4"], "out": out}
         slide = slide_of_fields(sample, work / f"{count}.tif", math.sqrt(count * 700 * 460) / 224)
         yield "slide", [model, slide], {"model_mpp": 0.5, "out": out}
     if count < 1000:

@@ -15,6 +15,7 @@ from histofuse.extraction import loop
 from histofuse.extraction.blocks import PROFILE, Block, Described, Pixels
 from histofuse.extraction.cache import FeatureCache
 from histofuse.extraction.loop import extract, stream
+from histofuse.extraction.measuring import measure_images
 from histofuse.extraction.options import Compute
 from histofuse.extraction.profile import fingerprints
 from histofuse.images.ref import ImageRef, View
@@ -137,3 +138,14 @@ def test_the_fingerprint_is_of_the_pixels_not_the_file(synthetic_files, tmp_path
     files = [synthetic_files[0], tmp_path / "same.tif", synthetic_files[1], tmp_path / "flat.png"]
     one, same, other, flat = fingerprints(extract(refs(files), [PROFILE], Compute()).matrices[PROFILE.key])
     assert (one == same, one == other, flat) == (True, False, 0)
+
+
+def test_one_colour_is_taken_from_the_block_of_all_three(synthetic_files, monkeypatch):
+    images, describing = [read_image(file) for file in synthetic_files[:3]], []
+    blocks = [Block(Described("clbp", channels)) for channels in ("blue", "rgb", "grey", "red")]
+    blocks += [Block(Described("clbp", "red", "paper")), Block(Described("clbp", "red"), ("laplacian",))]
+    alone = {block.key: measure_images([block], images)[block.key] for block in blocks}
+    call = Described.__call__
+    monkeypatch.setattr(Described, "__call__", lambda own, given: (describing.append(own), call(own, given))[1])
+    np.testing.assert_equal(measure_images(blocks, images), alone)
+    assert len(describing) == 4

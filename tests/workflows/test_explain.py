@@ -126,3 +126,10 @@ def test_likeness_measures():
     assert apart["mutual_information"] == pytest.approx(
         mutual_info_score(one.ravel() // 8, other.ravel() // 8) / np.log(2)
     )
+
+
+@pytest.mark.parametrize("recipe", ["{fused}", "1-cnn+learner.epochs=1"])
+def test_threads_change_no_explanation(recipe, synthetic, synthetic_files, tiny_recipe):
+    model = histofuse.train(synthetic, recipe.format(fused=tiny_recipe))
+    one, four = (histofuse.explain(model, synthetic_files[::12], workers=count).explanations for count in (1, 4))
+    np.testing.assert_equal([(own.path, own.heat) for own in one], [(own.path, own.heat) for own in four])

@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from histofuse.arrays import Image, Matrix, Vector
+from histofuse.descriptors.inputs import COLOURS
 from histofuse.encoders.encoder import Encoder, encode
 from histofuse.errors import UnreadableImageError
-from histofuse.extraction.blocks import Block
+from histofuse.extraction.blocks import Block, Described
 from histofuse.images.ref import View
 from histofuse.images.steps import STEPS
 from histofuse.images.views import apply_view
@@ -38,16 +42,29 @@ def measure_images(blocks: Sequence[Block], images: Sequence[Image]) -> dict[str
 
     matrices = {}
     passes: dict[object, dict[Block, Encoder]] = defaultdict(dict)
+    parts = _single_colours(blocks)
     for block in blocks:
         if isinstance(block.extractor, Encoder):
             passes[block.view, block.steps, block.extractor.runner][block] = block.extractor
-        else:
+        elif block.key not in parts:
             matrices[block.key] = block.extractor(prepared(block.view, block.steps))
+    matrices |= {key: np.hsplit(matrices[whole], len(COLOURS))[colour] for key, (whole, colour) in parts.items()}
     for encoders in passes.values():
         first = next(iter(encoders))
         results = encode(list(encoders.values()), prepared(first.view, first.steps))
         matrices.update(zip((block.key for block in encoders), results, strict=True))
     return matrices
+
+
+def _single_colours(blocks: Sequence[Block]) -> dict[str, tuple[str, int]]:
+    """The blocks that are one colour's third of another block: that one's key, and which third."""
+    keys, parts = {block.key for block in blocks}, {}
+    for block in blocks:
+        if isinstance(own := block.extractor, Described) and own.channels in COLOURS:
+            whole = replace(block, extractor=replace(own, channels="rgb")).key
+            if whole in keys:
+                parts[block.key] = whole, COLOURS.index(own.channels)
+    return parts
 
 
 def measure_jobs(blocks: Mapping[str, Block], jobs: Iterable[Job]) -> list[Values | str]:

@@ -1,14 +1,17 @@
 """Where a model found its evidence."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from histofuse.cohort.inputs import load_inputs
 from histofuse.errors import UnreadableImageError
 from histofuse.explanation.explanation import Explanation, explain_image
 from histofuse.explanation.neighbours import Reference
-from histofuse.extraction.loop import unreadable_error
+from histofuse.extraction.loop import one_thread_each, unreadable_error
 from histofuse.images.reading import read_image
+from histofuse.images.ref import ImageRef
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.progress import progress
@@ -42,17 +45,26 @@ def explain(
     if folder:
         check_folder(folder, files)
     known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
-    with progress("Explaining", len(inputs.images)) as advance:
-        for ref, name, file in zip(inputs.images, inputs.names, files, strict=True):
+
+    def explained(ref: ImageRef, name: str, file: str) -> Explanation | dict[str, str]:
+        try:
+            image = read_image(ref)
+        except UnreadableImageError as error:
+            return {"path": name, "reason": str(error)}
+        explanation = explain_image(loaded, name, ref, image, known)
+        if folder:
+            write_files(folder, {file: explanation_page(explanation, image, loaded.statements())})
+        return explanation
+
+    pool = ThreadPoolExecutor(how.compute.local.threads)
+    with one_thread_each(), progress("Explaining", len(files)) as advance, ExitStack() as stack:
+        stack.callback(pool.shutdown, cancel_futures=True)
+        for file, result in zip(files, pool.map(explained, inputs.images, inputs.names, files), strict=True):
+            if isinstance(result, Explanation):
+                pages[file] = result
+            else:
+                unreadable.append(result)
             advance(1)
-            try:
-                image = read_image(ref)
-            except UnreadableImageError as error:
-                unreadable.append({"path": name, "reason": str(error)})
-                continue
-            pages[file] = explanation = explain_image(loaded, name, ref, image, known)
-            if folder:
-                write_files(folder, {file: explanation_page(explanation, image, loaded.statements())})
     if not pages:
         raise unreadable_error(unreadable, len(unreadable))
     if folder:

@@ -26,6 +26,8 @@ _FLAGS = {
     "settings": "set",
     "recipes": "recipe",
     "features": "feature",
+    "tables": "table",
+    "rows": "row",
 }
 _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("folds", "repeats", "seed", "tile", "workers"), (int, "a whole number")),

@@ -39,7 +39,7 @@ def reproduce(
         return {"expected_seconds": seconds}
     result, maps = plan.run()
     if folder:
-        command = command_line("reproduce", [paper, data], {"table": tables, "row": rows, **options, "out": out})
+        command = command_line("reproduce", [paper, data], {"tables": tables, "rows": rows, **options, "out": out})
         contents = reproduction_page(result, maps, command), json_text(result), reproduction_columns(result)
         write_files(folder, dict(zip(FILES, contents, strict=True)))
     return result
