@@ -50,9 +50,12 @@ def agreement(data, recipe):
 
 
 def approximation(data, recipe):
-    """The exact SVM beside Nyström, on the IDC sample and on enough varied copies to pass the size where it changes."""
+    """The exact SVM beside Nyström, on the IDC sample, and on enough varied copies to pass the size where it changes."""
     with tempfile.TemporaryDirectory() as folder:
-        cohorts = {"idc": data / "idc", "idc, varied": varied_copies(data / "idc", Path(folder), 14_000)}
+        cohorts = {"idc": data / "idc"}
+        cohorts |= {
+            f"{name}, varied": varied_copies(data / name, Path(folder, name), 14_000) for name in ("idc", "pcam")
+        }
         for name, cohort in cohorts.items():
             for most_exact in (20_000, 1):
                 run = histofuse.evaluate(cohort, recipe, split="holdout", settings={"learner.most_exact": most_exact})
