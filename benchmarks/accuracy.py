@@ -50,7 +50,7 @@ def agreement(data, recipe):
 
 
 def approximation(data, recipe):
-    """The exact SVM beside Nyström, on the IDC sample, and on enough varied copies to pass the size where it changes."""
+    """The exact SVM beside Nyström, on the IDC sample and on enough varied copies for the solver to change."""
     with tempfile.TemporaryDirectory() as folder:
         cohorts = {"idc": data / "idc"}
         cohorts |= {
