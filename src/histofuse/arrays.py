@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between the layers."""
+"""The kinds of array that pass between the layers, and NumPy numbers that must not."""
 
 from typing import Any, TypeAlias
 
@@ -11,3 +11,8 @@ Vector: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = NDArray[Any]  # one row an image
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+def python_value(value: Any) -> Any:
+    """A NumPy number becomes Python's own, which can be saved. Anything else is left as it is."""
+    return value.item() if isinstance(value, np.generic) else value

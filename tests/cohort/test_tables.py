@@ -18,7 +18,7 @@ from histofuse.errors import DataError, HistofuseError, OptionError
 from tests.cohort.builders import column, touch, written
 
 CLEAN = "path,label,patient,mpp\nscans/é.png,benign,007,0.25\nscans/b.png,malignant,7,0.5\nscans/c.png,benign,Zoë,0.5\n"
-FACTS = [["benign", "007", 0.25], ["benign", "Zoë", 0.5], ["malignant", "7", 0.5]]
+FACTS = [["malignant", "7", 0.5], ["benign", "Zoë", 0.5], ["benign", "007", 0.25]]  # in order of path
 AS_PEOPLE_SAVE_IT = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";").replace("0.", "0,"),
@@ -44,7 +44,7 @@ AS_PEOPLE_SAVE_IT = {
 
 
 def facts(cohort):
-    return sorted(cohort.table[["label", "patient", "mpp"]].to_numpy().tolist())
+    return cohort.table[["label", "patient", "mpp"]].to_numpy().tolist()
 
 
 def workbook(folder, *sheets_of_rows):

@@ -47,7 +47,7 @@ def test_each_output(command, tiny_model, synthetic, synthetic_files, tmp_path):
         file.write_bytes(ours)
         file.chmod(0o600)
     run()
-    assert sys.platform == "win32" or {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+    assert sys.platform == "win32" or {stat.S_IMODE(file.stat().st_mode) for file in out.glob("[!.]*")} == {0o600}
 
 
 def test_the_demo_draws_over_no_real_image(tmp_path):

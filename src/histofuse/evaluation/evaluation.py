@@ -61,7 +61,7 @@ def evaluate_method(
 ) -> Evaluation:
     cohort, recipe = experiment.dataset.cohort, method.recipe
     tested = experiment.run(method, stresses)
-    outcomes = tested.outcomes()
+    outcomes, answers = tested.outcomes(), tested.answers()
     colour_outcomes = outcomes if recipe == colour.recipe else experiment.run(colour).outcomes()
     scored, colour_scored = Resampled(outcomes), Resampled(colour_outcomes)
     images, trained = len(np.unique(tested.rows)), tables.trained_classes(tested)
@@ -81,14 +81,14 @@ def evaluate_method(
         "by_fold": tables.by_fold(tested, outcomes),
         "by_magnification": tables.by_magnification(tested, outcomes),
         "by_patient": tables.by_patient(tested, outcomes) if cohort.has_patients else None,
-        "by_status": tables.by_status(tested.answers().status, outcomes),
+        "by_status": tables.by_status(answers.status, outcomes),
         "stress": {view.kind: _stressed(tested, view, scored) for view in stresses},
         "models": models,
         "recipe": recipe.model_dump(mode="json", exclude_none=True),
         "networks": {name: runner.network.digest for name, runner in method.runners.items()},
     }
     if (strange := metrics["by_status"][UNFAMILIAR]["share"]) > 0.5:
-        reason = pd.Series(tested.answers().reason)[tested.answers().status == UNFAMILIAR].mode()[0]
+        reason = pd.Series(answers.reason[answers.status == UNFAMILIAR]).mode()[0]
         metrics["warnings"].append(f"{strange:.0%} of the test images were unfamiliar, most often because {reason}.")
     untrained = np.flatnonzero(~trained & (scored.class_patients > 0))
     metrics["notes"] += _notes(models, [cohort.classes[label] for label in untrained])

@@ -8,7 +8,7 @@ from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.errors import OptionError
 from histofuse.metrics.intervals import Resampled
 from histofuse.metrics.outcomes import Outcomes
-from histofuse.metrics.scores import HEADLINE
+from histofuse.metrics.scores import HEADLINE, class_scores
 
 FEWEST_PATIENTS_TO_PROMISE = 20  # of each class
 _SMALLEST_SHARE_ANSWERED = 0.1  # an error rate measured on fewer images than this is luck
@@ -75,6 +75,7 @@ def fit_trust(held_out: HeldOut | None, error_rate: float, sensitivity: float | 
     least = _least_confidence(outcomes, weights, error_rate)
     scored = Resampled(outcomes)
     patients = int(scored.class_patients[scored.class_patients > 0].min())
+    recalls = class_scores(scored.total)["sensitivity"][0].tolist()
     # On few patients a low cut-off is often luck. If confidences were even, 1 - 2 × rate would give the rate.
     floor = 1 - 2 * error_rate if patients < FEWEST_PATIENTS_TO_PROMISE else 0
     return Trust(
@@ -85,10 +86,7 @@ def fit_trust(held_out: HeldOut | None, error_rate: float, sensitivity: float | 
         patients,
         scored.values[HEADLINE],
         sensitivity,
-        tuple(
-            float(outcomes.right[targets == label].mean()) if count else None
-            for label, count in enumerate(scored.class_patients)
-        ),
+        tuple(None if np.isnan(recall) else recall for recall in recalls),
     )
 
 

@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import ValidationError
 
+from histofuse.arrays import python_value
 from histofuse.encoders.catalogue import local_weights
 from histofuse.errors import RecipeError, listing, suggestion
 from histofuse.recipe.schema import BLOCK_KINDS, SETTING_NAMES, Recipe, learner_kind
@@ -37,9 +37,7 @@ def builtin_text(name: str) -> str:
 
 def load_recipe(recipe: str | Path | Recipe, settings: Mapping[str, Any] | None = None) -> Recipe:
     """`recipe` may carry settings of its own, as in `three-channel+learner.C=4`. A value of "none" removes a key."""
-    changes = [
-        (key, value.item() if isinstance(value, np.generic) else value) for key, value in (settings or {}).items()
-    ]
+    changes = [(key, python_value(value)) for key, value in (settings or {}).items()]
     if isinstance(recipe, Recipe):
         name, tree = recipe.name, recipe.model_dump(exclude_none=True)
     else:

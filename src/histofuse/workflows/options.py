@@ -7,8 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from histofuse.arrays import python_value
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.errors import OptionError, RecipeError, suggestion
 from histofuse.extraction.options import Compute
@@ -59,8 +58,8 @@ def sorted_options(given: Mapping[str, Any], allowed: Sequence[str]) -> Options:
 
 
 def checked(name: str, value: Any) -> Any:
-    """An option from Python, which may be of any type. A NumPy number becomes Python's own, which can be saved."""
-    value = value.item() if isinstance(value, np.generic) else value
+    """An option from Python, which may be of any type."""
+    value = python_value(value)
     kind, words = _KINDS.get(name, (object, ""))
     if value is not None and not isinstance(value, kind):
         raise OptionError(f"{name} is {value!r:.40}. Give {words}.")
