@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,13 @@ class Dataset:
         table = table.assign(patient=table["patient"].where(table["patient"] != "", table["path"]))
         return linked_groups(replace(self.cohort, table=table, has_patients=True), self.fingerprints)
 
+    @cached_property
+    def id_kind(self) -> Literal["patient", "image", "batch", "none"]:
+        """What the patient ids stand for, as far as the data shows."""
+        if not self.cohort.has_patients:
+            return "none"
+        return "image" if self.cohort.table["patient"].is_unique else "patient"
+
     def notes(self) -> list[str]:
         lines = list(self.cohort.notes)
         if self.conflicts:
@@ -90,6 +97,7 @@ class Dataset:
             "synthetic": cohort.synthetic,
             "images": len(cohort),
             "patients": cohort.table["patient"].nunique() if cohort.has_patients else None,
+            "ids": self.id_kind,
             "classes": list(cohort.classes),
             "positive": cohort.classes[1] if len(cohort.classes) == 2 else None,
             "meanings": cohort.meanings,
