@@ -59,13 +59,15 @@ def test_models_saved_in_each_format_give_the_answers_that_they_gave_then(file):
     expected = json.loads((SAVED / "answers.json").read_text())[file.stem]
     table = histofuse.predict(file, sorted(SAVED.glob("*.png"))).table
     np.testing.assert_allclose(table["p_malignant"], expected["p_malignant"], atol=2e-3)
-    assert table["status"].tolist() == expected["status"]
+    # Format 1 holds no bound on its errors, so it earns no `ok`.
+    stricter = {"ok": "uncertain"} if file.stem.startswith("format-1") else {}
+    assert table["status"].tolist() == [stricter.get(status, status) for status in expected["status"]]
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda index, _: index.update(format=2), "Upgrade histofuse"),
+        (lambda index, _: index.update(format=99), "Upgrade histofuse"),
         (lambda index, _: index["encoders"].clear(), "damaged"),
         (lambda index, _: index["card"]["classes"].pop(), "damaged"),
         (lambda index, _: index["head"]["first"]["scorer"].update(centre={"$array": "0"}), "damaged"),

@@ -42,6 +42,13 @@ class Cohort:
         """Each image's position in `classes`."""
         return np.asarray(pd.Index(self.classes).get_indexer(self.table["label"]), dtype=np.intp)
 
+    @property
+    def diagnoses(self) -> dict[str, str]:
+        """The diagnosis of each class. Empty unless the classes are subtypes, each of one diagnosis."""
+        pairs = self.table[["label", "diagnosis"]].drop_duplicates()
+        are_subtypes = pairs["label"].is_unique and not pairs["label"].equals(pairs["diagnosis"])
+        return dict(pairs.to_numpy().tolist()) if are_subtypes else {}
+
     def take(self, rows: Indices) -> "Cohort":
         """The cohort of these rows, with the same classes."""
         table = self.table.iloc[rows].reset_index(drop=True)

@@ -9,10 +9,11 @@ import pandas as pd
 
 from histofuse.arrays import Vector
 from histofuse.metrics.intervals import Estimate, Resampled
-from histofuse.metrics.outcomes import Outcomes, mean_by
+from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import TITLES
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR
 from histofuse.model.out_of_fold import OutOfFold, magnifications_of
+from histofuse.model.patients import patient_probabilities
 
 Json = dict[str, Any]
 
@@ -95,7 +96,7 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
     frame = table.agg(labels=("label", "unique"), images=("path", "nunique"), score=("right", "mean"))
     single = (frame["labels"].map(len) == 1).to_numpy()
     patients = np.unique(outcomes.patients, return_inverse=True)[1]
-    probabilities = mean_by(patients, outcomes.probabilities)
+    probabilities = patient_probabilities(tested.answers(), patients)
     members = pd.crosstab(cohort.table["diagnosis"], cohort.table["label"]).reindex(columns=cohort.classes) > 0
     answers = tested.last.head.decide(probabilities, members.to_numpy())
     diagnosed = single & (single.mean() >= _SHARE_WITH_ONE_LABEL)
@@ -142,6 +143,11 @@ def by_model(tested: OutOfFold) -> list[Json]:
     for result in tested.results:
         trial = result.trial
         place = {"repeat": trial.fold.repeat, "fold": trial.fold.fold, "magnification": trial.magnification}
-        trust = asdict(result.trust) | {"promise": result.trust.promise(tested.dataset.by_patient)}
+        least = [None if isinstance(limit, str) else limit for limit in result.trust.limits]
+        trust = asdict(result.trust) | {
+            "least_confidence": least,
+            "error_rate_reached": any(least),
+            "promise": result.trust.promise(tested.dataset.cohort.classes),
+        }
         rows.append(place | {"prevalence": result.prevalence} | trust | result.notes)
     return rows

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histofuse.arrays import Matrix, Vector
+from histofuse.arrays import Mask, Matrix, Vector
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import LOGITS, Network
 from histofuse.encoders.runners import Runner
@@ -37,6 +37,12 @@ class KernelScorer:
 
     def __call__(self, rows: Matrix) -> Matrix:
         return rbf_kernel(rows - self.centre, self.vectors, self.gamma) @ self.coefficients + self.intercepts
+
+    def holds(self, rows: Matrix) -> Mask:
+        """Mark the rows that are, but for rounding, among the vectors."""
+        rows = rows - self.centre
+        nearest = self.vectors[rbf_kernel(rows, self.vectors, self.gamma).argmax(axis=1)]
+        return np.asarray(np.linalg.norm(rows - nearest, axis=1) < 1e-3 * np.linalg.norm(nearest, axis=1))
 
 
 @dataclass(frozen=True)

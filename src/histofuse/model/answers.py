@@ -33,6 +33,19 @@ class Answers:
     def take(self, rows: Indices | Mask) -> "Answers":
         return Answers(*(column[rows] for column in vars(self).values()))
 
+    @property
+    def readable(self) -> Mask:
+        return np.asarray(self.status != UNREADABLE)
+
+    @property
+    def familiar(self) -> Mask:
+        return np.asarray((self.status == OK) | (self.status == UNCERTAIN))
+
+    def mark_uncertain(self, reasons: Vector) -> None:
+        """Mark the familiar rows that have a reason."""
+        rows = self.familiar & (reasons != "")
+        self.status[rows], self.reason[rows] = UNCERTAIN, reasons[rows]
+
     def mark_unreadable(self, failures: Mapping[int, str]) -> None:
         for row, cause in failures.items():
             self.probabilities[row], self.predicted[row] = np.nan, -1

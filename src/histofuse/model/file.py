@@ -21,7 +21,7 @@ from histofuse.model.model import Card, Model
 from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
 from histofuse.storage import user_path, written_whole
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_UNPACKED = 16 * 2**30  # bytes: three times the largest pathology encoder
 _LARGEST_INDEX = 16 * 2**20
 _MOST_COMPRESSION = 20  # weights hardly compress, so a file that does is not a model
@@ -66,6 +66,8 @@ def load_model(path: str | Path) -> Model:
     try:
         members = _members(path)
         index = json.loads(members[_INDEX])
+        if index["format"] == 1:
+            _from_format_1(index)
         if index["format"] != FORMAT:
             raise ModelFileError(f"{path} has model format {index['format']!r:.20}. Upgrade histofuse to open it.")
         contents = _Contents.model_validate(_unpacked(index, safetensors.numpy.load(members[_ARRAYS]), members))
@@ -86,6 +88,14 @@ def load_model(path: str | Path) -> Model:
 
 def as_model(model: str | Path | Model) -> Model:
     return model if isinstance(model, Model) else load_model(model)
+
+
+def _from_format_1(index: dict[str, Any]) -> None:
+    """Migrate in place. Its cut-off for `ok` was a point estimate, and it kept nothing that a bound could come from."""
+    trust = index["head"]["trust"]
+    del trust["least_confidence"], trust["error_rate_reached"]
+    trust["limits"] = trust["patient_limits"] = ["unmeasured"] * len(index["card"]["classes"])
+    index["format"] = 2
 
 
 def _members(path: Path) -> dict[str, bytes]:

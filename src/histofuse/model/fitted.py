@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.arrays import Indices, Matrix
 from histofuse.encoders.encoder import Encoder
 from histofuse.encoders.network import POOL
 from histofuse.extraction.blocks import PROFILE, Block
-from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, Answers
+from histofuse.model.answers import OK, UNFAMILIAR, Answers
 from histofuse.model.classifier import Classifier
 from histofuse.model.familiarity import Familiarity
 from histofuse.model.method import Method, runners_of
-from histofuse.model.trust import Trust
+from histofuse.model.trust import Trust, decide
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,11 @@ class Head:
         `members` marks the classes of each diagnosis, where there may be more than this head has learned.
         """
         if not self.second:
-            return self.trust.decide(probabilities)
-        members = self._members if members is None else members
-        diagnoses = self.trust.decide(probabilities @ members.T)
-        return np.asarray((probabilities * members[diagnoses]).argmax(axis=1))
-
-    def confidence(self, probabilities: Matrix, predicted: Indices) -> Vector:
-        """The probability of the answer or, with two stages, of its diagnosis."""
-        if not self.second:
-            return probabilities[np.arange(len(predicted)), predicted]
-        return (probabilities * self._members[self._members.argmax(axis=0)[predicted]]).sum(axis=1)
+            return decide(probabilities, self.trust.threshold)
+        return decide(probabilities, self.trust.threshold, self.members if members is None else members)
 
     @property
-    def _members(self) -> Matrix:
+    def members(self) -> Matrix:
         return np.array([np.isin(np.arange(self.classes), stage.classes) for stage in self.second])
 
 
@@ -89,13 +81,10 @@ class Fitted:
             ]
             probabilities = np.einsum("nd,dnk->nk", probabilities, within)
         predicted = head.decide(probabilities)
-        confidence = head.confidence(probabilities, predicted)
-        reason = np.array(head.familiarity.reasons(profiles, self.embedded(matrices)), dtype=object)
-        status = np.full(count, OK, dtype=object)
-        status[reason != ""] = UNFAMILIAR
-        doubtful = (reason == "") & (confidence < head.trust.least_confidence)
-        status[doubtful], reason[doubtful] = UNCERTAIN, head.trust.doubt()
-        return Answers(probabilities, predicted, status, reason)
+        reason = head.familiarity.reasons(profiles, self.embedded(matrices))
+        answers = Answers(probabilities, predicted, np.where(reason == "", OK, UNFAMILIAR).astype(object), reason)
+        answers.mark_uncertain(head.trust.doubts(probabilities, predicted))
+        return answers
 
 
 def blocks_of(method: Method, classifier: Classifier) -> dict[str, Block]:

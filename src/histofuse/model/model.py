@@ -1,16 +1,25 @@
 """A trained model: what it answers with, and what it says of itself."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 
+import numpy as np
+
+from histofuse.arrays import Mask, Matrix
+from histofuse.cohort.polarity import positive_classes
 from histofuse.encoders.catalogue import entry_of
+from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.loop import one_thread_each, regrouped, stream
 from histofuse.extraction.options import Compute
+from histofuse.extraction.profile import fingerprints
 from histofuse.images.ref import ImageRef
+from histofuse.learning.scorers import KernelScorer
+from histofuse.metrics.bounds import CONFIDENCE, patients_needed
 from histofuse.model.answers import Answers
 from histofuse.model.fitted import Fitted
+from histofuse.model.trust import percent
 from histofuse.model.versions import versions
 
 
@@ -32,6 +41,12 @@ class Card:
     seed: int
     versions: dict[str, str]
     diagnoses: dict[str, str] = field(default_factory=dict)  # of each subtype, if each has one
+    fingerprints: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp), repr=False, compare=False)
+
+    @property
+    def positive(self) -> list[str]:
+        """The classes that count as the finding; empty where that is unknown."""
+        return positive_classes(self.classes, self.diagnoses)
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,14 +65,29 @@ class Model:
         method = self.fitted.method.on(compute.for_images(images))
         return self if method is self.fitted.method else replace(self, fitted=replace(self.fitted, method=method))
 
-    def answer_all(self, images: Sequence[ImageRef], compute: Compute) -> Answers:
-        """On the hardware of `for_work`. Only the answers are kept, not the features."""
+    def was_trained_on(self, matrices: Mapping[str, Matrix]) -> Mask:
+        """Mark the images that were in training. A file with no fingerprints knows those whose features it holds."""
+        profiles, head = matrices[PROFILE.key], self.fitted.head
+        if len(self.card.fingerprints):
+            return np.isin(fingerprints(profiles), self.card.fingerprints)
+        known = head.familiarity.holds(profiles)
+        if isinstance(scorer := head.first.scorer, KernelScorer):
+            known |= scorer.holds(self.fitted.embedded(matrices))
+        return known
+
+    def answer_all(
+        self, images: Sequence[ImageRef], compute: Compute, patients: Sequence[str] | None = None
+    ) -> Answers:
+        """Answer one run of images, on the hardware of `for_work`. Only the answers are kept, not the features."""
         parts = [Answers.empty(len(self.card.classes))]
         with one_thread_each(), closing(stream(images, self.fitted.blocks, compute)) as chunks:
             for chunk in regrouped(chunks):
                 parts.append(self.fitted.answer(chunk.matrices))
                 parts[-1].mark_unreadable(chunk.failures)
-        return Answers.joined(parts)
+        answers = Answers.joined(parts)
+        groups = np.unique(np.array(patients, dtype=object), return_inverse=True)[1] if patients else None
+        answers.mark_uncertain(self.fitted.head.familiarity.shifts(answers, groups))
+        return answers
 
     def record(self) -> dict[str, object]:
         """What a run with this model writes beside its answers."""
@@ -76,10 +106,7 @@ class Model:
         shares = ", ".join(f"{share:.0%} {label}" for label, share in card.prevalence.items())
         lines.append(f"Its probabilities assume that the images are {shares}.")
         if trust.sensitivity:
-            lines.append(
-                f"It answers '{card.classes[1]}' from a probability of {trust.threshold:.3f}, for a sensitivity of "
-                f"{trust.sensitivity:.0%}. That counts the answers marked uncertain, so follow those up too."
-            )
+            lines.append(self._threshold_statement(trust.sensitivity))
         recalls = zip(card.prevalence, trust.held_out_recalls, strict=False)
         if found := ", ".join(f"{recall:.0%} of {label}" for label, recall in recalls if recall is not None):
             lines.append(f"On held-out {'patients' if card.patients else 'images'}, it was right on {found} images.")
@@ -92,6 +119,20 @@ class Model:
             for name in self.fitted.method.recipe.encoders
             if "non-commercial" in entry_of(name).licence
         ]
-        if self.fitted.head.second:
-            lines.append("Its doubt and any error rate are about the diagnosis. Nothing is promised of the subtype.")
-        return [*lines, trust.promise(bool(card.patients))]
+        if not trust.held_out_patients:
+            lines.append("There were too few patients to calibrate the probabilities.")
+        return [*lines, trust.promise(card.classes)]
+
+    def _threshold_statement(self, asked: float) -> str:
+        trust, units = self.fitted.head.trust, "patients" if self.card.patients else "images"
+        rule = f"It answers '{self.card.classes[1]}' from a probability of {trust.threshold:.3g}."
+        if (shown := trust.sensitivity_shown) is None:
+            return f"{rule} That was meant for a sensitivity of {percent(asked)}, but no bound supports it."
+        short = ""
+        if shown < asked:
+            short = f", and not the {percent(asked)} asked for"
+            short += f", which takes at least {patients_needed(1 - asked)} positive {units}" if asked < 1 else ""
+        return (
+            f"{rule} By a {CONFIDENCE:.0%} bound, held-out {units} support a sensitivity of "
+            f"{math.floor(1000 * shown) / 1000:.1%}{short}. That counts the uncertain answers, so follow those up too."
+        )

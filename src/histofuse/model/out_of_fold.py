@@ -135,7 +135,10 @@ def out_of_fold(
 
 
 def answer_rows(fitted: Fitted, dataset: Dataset, rows: Indices, view: View | None = None) -> Answers:
-    return Answers.joined([fitted.answer(piece) for piece in dataset.pieces(fitted.blocks, rows, view)])
+    """Answer some rows as one run of `predict` would."""
+    answers = Answers.joined([fitted.answer(piece) for piece in dataset.pieces(fitted.blocks, rows, view)])
+    answers.mark_uncertain(fitted.head.familiarity.shifts(answers, dataset.patients[rows]))
+    return answers
 
 
 def _side_by_side(method: Method, trials: Sequence[Trial], threads: int) -> int:

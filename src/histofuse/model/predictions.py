@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from histofuse.arrays import Vector
-from histofuse.metrics.outcomes import mean_by
-from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, UNREADABLE, Answers
+from histofuse.model.answers import UNREADABLE, Answers
 from histofuse.model.model import Model
+from histofuse.model.patients import images_used, patient_answers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,23 +47,7 @@ class Predictions:
         return named | self.answers.columns(self.model.card.classes)
 
     def patient_columns(self) -> dict[str, Vector]:
-        """The mean probability of each patient's familiar images or, if they have none, of the readable ones."""
-        names, patient = np.unique(np.array(self.patients, dtype=object), return_inverse=True)
-        head, status = self.model.fitted.head, self.answers.status
-        readable = status != UNREADABLE
-        familiar = readable & (status != UNFAMILIAR)
-        images, read, known = (
-            np.bincount(patient, rows, len(names)).astype(int) for rows in (None, readable, familiar)
-        )
-        used = np.where(known[patient] > 0, familiar, readable)
-        probabilities = mean_by(patient, np.nan_to_num(self.answers.probabilities), used)
-        answers = Answers(
-            probabilities, head.decide(probabilities), np.full(len(names), OK, object), np.full(len(names), "", object)
-        )
-        doubtful = head.confidence(probabilities, answers.predicted) < head.trust.least_confidence
-        answers.status[doubtful], answers.reason[doubtful] = UNCERTAIN, head.trust.doubt()
-        strange = 2 * known < read
-        answers.status[strange], answers.reason[strange] = UNFAMILIAR, "most of their images are unfamiliar"
-        answers.mark_unreadable(dict.fromkeys(np.flatnonzero(read == 0).tolist(), "none of their images can be read"))
-        counts = {"patient": names, "images": images, "images_used": np.bincount(patient, used).astype(int)}
-        return counts | answers.columns(self.model.card.classes)
+        names, patients = np.unique(np.array(self.patients, dtype=object), return_inverse=True)
+        used = np.bincount(patients, images_used(self.answers, patients)).astype(int)
+        counts = {"patient": names, "images": np.bincount(patients), "images_used": used}
+        return counts | patient_answers(self.model.fitted.head, self.answers, patients).columns(self.model.card.classes)

@@ -6,6 +6,7 @@ import numpy as np
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.cohort.folds import grouped_folds, groups_of_each_class
+from histofuse.cohort.polarity import positive_classes
 from histofuse.encoders.network import Network
 from histofuse.learning.base import InnerFolds, Learner
 from histofuse.learning.calibration import Calibration, fit_calibration
@@ -16,7 +17,7 @@ from histofuse.learning.weighting import sample_weights
 from histofuse.model.classifier import Classifier
 from histofuse.model.dataset import Dataset
 from histofuse.model.method import Method, layers_of, runners_of
-from histofuse.model.trust import HeldOut
+from histofuse.model.trust_fitting import HeldOut
 from histofuse.recipe.schema import Ann, Cnn, EncoderBlock, Scaled, Svm
 
 _INNER_FOLDS = 5
@@ -80,7 +81,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
         )
         probabilities = np.zeros((scored.sum(), classes))
         probabilities[:, present] = calibration(scores[scored])
-        held_out = HeldOut(probabilities, present[targets[scored]], groups[scored], image_weights[scored])
+        held_out = HeldOut(rows[scored], probabilities, present[targets[scored]], groups[scored])
     prevalence = np.bincount(present[targets], image_weights, classes) / image_weights.sum()
     classifier = Classifier(present.tolist(), networks, scalings, scorer, calibration)
     return Stage(classifier, held_out, prevalence.tolist(), learner.notes_)
@@ -101,12 +102,11 @@ def _inner_folds(targets: Indices, groups: Indices, seed: int) -> InnerFolds:
 
 
 def _copies(method: Method, dataset: Dataset, rows: Indices) -> Indices:
-    """With more than two classes, a class is positive if its diagnosis is malignant."""
+    """Count how often each training image is seen."""
     cohort, augment = dataset.cohort, method.recipe.augment
-    if len(cohort.classes) == 2:
-        positive = dataset.targets[rows] == 1
-    else:
-        positive = (cohort.table["diagnosis"].iloc[rows].str.casefold() == "malignant").to_numpy()
+    if augment.positive == augment.negative:
+        return np.full(len(rows), augment.positive)
+    positive = cohort.table["label"].iloc[rows].isin(positive_classes(cohort.classes, cohort.diagnoses))
     return np.where(positive, augment.positive, augment.negative)
 
 

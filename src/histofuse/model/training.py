@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from histofuse.cohort.cohort import Cohort
+from histofuse.cohort.duplicates import UNKNOWN
 from histofuse.extraction.profile import usual_shape
 from histofuse.model.dataset import Dataset
 from histofuse.model.fitting import fit_method
@@ -30,12 +30,7 @@ def train_model(method: Method, dataset: Dataset, target: str, seed: int, sensit
         solver=fit.notes.get("solver"),
         seed=seed,
         versions=versions(),
-        diagnoses=_diagnoses(cohort),
+        diagnoses=cohort.diagnoses,
+        fingerprints=np.setdiff1d(dataset.fingerprints, [UNKNOWN]),
     )
     return Model(fit.fitted, card, notes=dataset.notes(), unreadable=dataset.unreadable)
-
-
-def _diagnoses(cohort: Cohort) -> dict[str, str]:
-    pairs = cohort.table[["label", "diagnosis"]].drop_duplicates()
-    are_subtypes = pairs["label"].is_unique and not pairs["label"].equals(pairs["diagnosis"])
-    return dict(pairs.to_numpy().tolist()) if are_subtypes else {}

@@ -54,7 +54,7 @@ def geojson(mapped: SlideMap) -> str:
 
 def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
     answers, (left, top, width, height) = mapped.answers, mapped.bounds
-    familiar = (answers.status == OK) | (answers.status == UNCERTAIN)
+    familiar = answers.familiar
     layers = {}
     for name, probabilities in _layers(mapped).items() if len(answers) else ():
         alpha = mapped.grid(np.where(answers.status == UNCERTAIN, 0.6, 1))
@@ -69,7 +69,7 @@ def slide_page(mapped: SlideMap, statements: Sequence[str]) -> str:
             for row in mapped.most_suspicious(probabilities, _TILES_SHOWN)
         ]
         layers[name] = {"overlay": pictures.overlay(heat, alpha), "tiles": tiles}
-    reasons, counts = np.unique(answers.reason[~familiar].astype(str), return_counts=True)
+    reasons, counts = np.unique(answers.reason[answers.status != OK].astype(str), return_counts=True)
     return render(
         "slide",
         slide=mapped,

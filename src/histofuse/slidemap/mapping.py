@@ -13,7 +13,7 @@ from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef, Region
 from histofuse.images.slide import open_slide
 from histofuse.images.tiling import tissue_tiles
-from histofuse.model.answers import OK, UNCERTAIN, UNREADABLE, Answers
+from histofuse.model.answers import OK, UNREADABLE, Answers
 from histofuse.model.model import Model
 
 
@@ -50,10 +50,11 @@ class SlideMap:
         return place | {"path": np.full(len(self.boxes), str(self.path), object)} | self.answers.columns(self.classes)
 
     def summary(self) -> dict[str, Any]:
-        """The shares are of all the tissue tiles, and sum to 1. That of a diagnosis counts only `ok` tiles."""
+        """Sum up the slide. Of all tissue tiles, `share_` counts the `ok` ones and `called_` the uncertain too."""
         tiles, called = len(self.answers), self._called()
         shares = {f"share_{name}": count for name, count in self.by_diagnosis(called).items()}
         shares["share_not_judged"] = tiles - called.sum()
+        shares |= {f"called_{name}": count for name, count in self.by_diagnosis(self._called(doubtful=True)).items()}
         if self.has_subtypes:
             shares |= {f"subtype_share_{name}": count for name, count in zip(self.classes, called, strict=True)}
         return {
@@ -70,10 +71,12 @@ class SlideMap:
     def sentence(self) -> str:
         if not len(self.answers):
             return "Its tissue does not fill a tile." if self.tissue_mm2 else "No tissue was found."
-        summary, counts = self.summary(), self.by_diagnosis(self._called())
-        called = ", ".join(f"{summary[f'share_{name}']:.0%} {name}" for name in reversed(counts))
+        summary, names = self.summary(), list(reversed(self.by_diagnosis(self._called())))
+        called = ", ".join(
+            f"{summary[f'called_{name}']:.0%} called {name} ({summary[f'share_{name}']:.0%} ok)" for name in names
+        )
         tissue = f"{self.tissue_mm2:.3g} mm² of tissue in {summary['tiles']:,} tiles"
-        return f"{tissue}: {called}, and {summary['share_not_judged']:.0%} not judged."
+        return f"{tissue}: {called}, and {1 - self.answers.familiar.mean():.0%} unfamiliar or unreadable."
 
     def tile(self, row: int) -> ImageRef:
         x, y, width, height = self.boxes[row].tolist()
@@ -87,11 +90,12 @@ class SlideMap:
 
     def most_suspicious(self, probabilities: Vector, count: int) -> Indices:
         """The likeliest tiles, among those that are like the training images."""
-        familiar = np.flatnonzero((self.answers.status == OK) | (self.answers.status == UNCERTAIN))
+        familiar = np.flatnonzero(self.answers.familiar)
         return familiar[np.argsort(-probabilities[familiar], kind="stable")[:count]]
 
-    def _called(self) -> Indices:
-        return np.bincount(self.answers.predicted[self.answers.status == OK], minlength=len(self.classes))
+    def _called(self, doubtful: bool = False) -> Indices:
+        counted = self.answers.familiar if doubtful else self.answers.status == OK
+        return np.bincount(self.answers.predicted[counted], minlength=len(self.classes))
 
 
 def map_slide(model: Model, path: Path, name: str, mpp: float | None, tile_mpp: float, compute: Compute) -> SlideMap:
