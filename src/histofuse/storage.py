@@ -18,11 +18,10 @@ from histofuse.errors import OptionError, OutputError
 CACHE_ADVICE = "Free some space there, or set HISTOFUSE_CACHE to a folder that can be written."
 
 _DRAFT = ".histofuse-{}.partial"
-_LOCK = ".histofuse.lock"
 _SECONDS_UNTIL_ABANDONED = 3600
 
 
-def user_path(path: str | Path) -> Path:
+def user_path(path: str | os.PathLike[str]) -> Path:
     """With ~ as the home folder. Unlike `Path.expanduser`, it leaves a name such as ~scan.png alone."""
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"a path was expected, not a {type(path).__name__}. Save it as a file, and give its path.")
@@ -41,40 +40,40 @@ def cache_folder(part: str) -> Path:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """Yield a draft path beside `path`, which takes its place only if the block succeeds."""
+    """Write atomically: yield a draft path beside `path`, which takes its place only if the block succeeds."""
+    with draft_of(path) as draft:
+        yield draft
+        move_into_place(draft, path)
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, and remove whatever is still there afterwards."""
     draft = path.with_name(_DRAFT.format(secrets.token_hex(6)))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _sweep(path.parent.absolute())
-        yield draft
-        with suppress(OSError):  # a file that was private stays so
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    except OSError as error:
-        raise _cannot_write(path, error) from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _sweep(path.parent.absolute())
+            yield draft
     finally:
         with suppress(OSError):
             draft.unlink()
 
 
-@contextmanager
-def taking_turns(folder: Path) -> Iterator[None]:
-    """One process at a time, on this machine or another that shares the folder. A killed one lets go."""
-    from filelock import FileLock
+def move_into_place(draft: Path, path: Path) -> None:
+    with suppress(OSError):  # a file that was private stays so
+        shutil.copymode(path, draft)
+    draft.replace(path)
 
-    lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire()
-    except OSError as error:
-        raise _cannot_write(folder, error) from error
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's errors into a refusal that names `path`."""
     try:
         yield
-    finally:
-        lock.release()
-
-
-def _cannot_write(path: Path, error: OSError) -> OutputError:
-    return OutputError(f"cannot write {path}: {error.strerror or error}. Free some space, or choose another place.")
+    except OSError as error:
+        cause = error.strerror or error
+        raise OutputError(f"cannot write {path}: {cause}. Free some space, or choose another place.") from error
 
 
 @cache

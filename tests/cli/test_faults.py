@@ -100,7 +100,12 @@ def test_the_drafts_of_killed_runs_are_removed_and_those_of_live_ones_are_not(sy
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (time.time() - age,) * 2)
     features(synthetic_files[0], "apvec", out=tmp_path / "f.csv")
-    assert sorted(os.listdir(tmp_path)) == [".histofuse-live.partial", "f.csv", "mine.partial"]
+    assert sorted({*os.listdir(tmp_path)} - {".histofuse.lock"}) == [
+        ".f.csv.histofuse",
+        ".histofuse-live.partial",
+        "f.csv",
+        "mine.partial",
+    ]
 
 
 def test_ctrl_c_ends_cleanly(cohort, tmp_path, empty_cache):
@@ -129,7 +134,7 @@ def test_a_full_disk_leaves_the_earlier_output_and_nothing_else(command, out, co
     (folder := tmp_path / "out").mkdir()
     (folder / "metrics.json").write_text(earlier := '{"histofuse": "0"}')
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))"
-    done = run_after(full, *command, cohort, "--out", folder / out)
+    done = run_after(full, *command, cohort, "--overwrite", "--out", folder / out)
     assert (done.returncode, "cannot write" in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
     assert {file.name: file.read_text() for file in folder.iterdir()} == {"metrics.json": earlier}
 

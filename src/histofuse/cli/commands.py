@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import histofuse
-from histofuse.cli.options import COMPUTE, DATA, INPUTS, PROTOCOL, SETTINGS, SPLIT, only, taking
+from histofuse.cli.options import COMPUTE, DATA, INPUTS, OUTPUT, PROTOCOL, SETTINGS, SPLIT, only, taking
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -46,7 +46,7 @@ def _root(
 
 
 @app.command()
-@taking(COMPUTE)
+@taking(OUTPUT, COMPUTE)
 def demo(out: Folder = Path("demo"), recipe: Recipe = "three-channel", **options: Any) -> None:
     """Run the real pipeline on a small synthetic cohort."""
     _terminal().show_evaluation(histofuse.demo(out, recipe, **options).metrics)
@@ -54,13 +54,17 @@ def demo(out: Folder = Path("demo"), recipe: Recipe = "three-channel", **options
 
 
 @app.command()
-@taking(SETTINGS, DATA, SPLIT, PROTOCOL, COMPUTE)
+@taking(OUTPUT, SETTINGS, DATA, SPLIT, PROTOCOL, COMPUTE)
 def evaluate(
     data: Data,
     out: Folder,
     recipe: Recipe = "default",
     stress: Annotated[
-        bool, Option("--stress", help="Also test on restained, blurred and recompressed images.")
+        bool,
+        Option(
+            "--stress",
+            help="Also score digitally recoloured, blurred and recompressed copies of the same images.",
+        ),
     ] = False,
     **options: Any,
 ) -> None:
@@ -71,23 +75,22 @@ def evaluate(
 
 
 @app.command()
-@taking(SETTINGS, DATA, only(SPLIT, "split", "seed"), COMPUTE)
+@taking(OUTPUT, SETTINGS, DATA, only(SPLIT, "split", "seed"), COMPUTE)
 def train(
     data: Data,
     out: Annotated[Path, Option(help="The model file to write: NAME.hfm.")],
     recipe: Recipe = "default",
     sensitivity: Annotated[float | None, Option(help="Set the threshold for this sensitivity, such as 0.95.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")] = False,
     **options: Any,
 ) -> None:
     """Fit a recipe to every image, and save the model."""
-    model = histofuse.train(data, recipe, out=out, sensitivity=sensitivity, overwrite=overwrite, **options)
+    model = histofuse.train(data, recipe, out=out, sensitivity=sensitivity, **options)
     _terminal().show_lines([*model.notes, *model.statements()])
     _finish(out, model.unreadable)
 
 
 @app.command()
-@taking(INPUTS, COMPUTE)
+@taking(OUTPUT, INPUTS, COMPUTE)
 def predict(
     model: Model, paths: Paths, out: Annotated[Path, Option(help="The CSV file to write.")], **options: Any
 ) -> None:
@@ -98,7 +101,7 @@ def predict(
 
 
 @app.command()
-@taking(INPUTS, COMPUTE)
+@taking(OUTPUT, INPUTS, COMPUTE)
 def features(
     paths: Paths,
     feature: Annotated[list[str], Option(help="A descriptor or encoder, as in glcm4 or densenet201+layers=block14.")],
@@ -117,7 +120,7 @@ def features(
 
 
 @app.command()
-@taking(SETTINGS, DATA, SPLIT, PROTOCOL, COMPUTE)
+@taking(OUTPUT, SETTINGS, DATA, SPLIT, PROTOCOL, COMPUTE)
 def compare(
     data: Data,
     recipe: Annotated[list[str], Option(help="Two or more. Its own settings follow the name: default+learner.C=4.")],
@@ -131,7 +134,12 @@ def compare(
 
 
 @app.command()
-@taking(only(DATA, "columns", "patient_pattern", "positive"), only(SPLIT, "split", "folds", "repeats", "seed"), COMPUTE)
+@taking(
+    OUTPUT,
+    only(DATA, "columns", "patient_pattern", "positive"),
+    only(SPLIT, "split", "folds", "repeats", "seed"),
+    COMPUTE,
+)
 def reproduce(
     paper: Annotated[
         str, Argument(metavar="PAPER", help="densenet-glcm, three-channel, hybrid-ann, multi-cnn or simple-cnn.")
@@ -151,7 +159,7 @@ def reproduce(
 
 
 @app.command()
-@taking(DATA, only(SPLIT, "split_files", "seed"), COMPUTE)
+@taking(OUTPUT, DATA, only(SPLIT, "split_files", "seed"), COMPUTE)
 def audit(data: Data, out: Folder, **options: Any) -> None:
     """Look for duplicates, leaks and shortcuts in a data set, before any training."""
     found = histofuse.audit(data, out=out, **options).facts
@@ -160,7 +168,7 @@ def audit(data: Data, out: Folder, **options: Any) -> None:
 
 
 @app.command()
-@taking(only(DATA, "columns", "mpp", "tile"), COMPUTE)
+@taking(OUTPUT, only(DATA, "columns", "mpp", "tile"), COMPUTE)
 def explain(
     model: Model,
     paths: Paths,
@@ -174,7 +182,7 @@ def explain(
 
 
 @app.command()
-@taking(COMPUTE)
+@taking(OUTPUT, COMPUTE)
 def slide(
     model: Model,
     slides: Annotated[list[str], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")],

@@ -29,6 +29,14 @@ def only(group: Group, *names: str) -> Group:
 SETTINGS = _group(
     "Options", settings=(list[str], "Change a setting of the recipe: KEY=VALUE, such as learner.C=4.", "--set")
 )
+OUTPUT = _group(
+    "Options",
+    overwrite=(
+        bool,
+        "Also replace a model, and files that were edited or that histofuse did not write.",
+        "--overwrite",
+    ),
+)
 DATA = _group(
     "Data",
     target=(str, "What to learn: diagnosis (the default) or subtype."),

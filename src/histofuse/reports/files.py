@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from histofuse.arrays import Vector
-from histofuse.storage import written_whole
+from histofuse.reports.destinations import Destination
+from histofuse.storage import draft_of
 
 Columns = Mapping[str, Vector]
 
@@ -20,16 +21,31 @@ _NUMBER = re.compile(r"[+-]?\d*\.?\d+")
 _ROWS_AT_A_TIME = 10_000
 
 
-def write_files(folder: Path, contents: Mapping[str, str | Columns]) -> None:
-    """Texts and tables. None replaces an earlier file until all are written."""
-    with ExitStack() as drafts:
+def write_files(
+    folder: Destination | Path, contents: Mapping[str, str | bytes | Columns], stale: Iterable[str] = ()
+) -> None:
+    """Write texts and tables, and remove `stale` results. None replaces an earlier file until all are written."""
+    destination = folder if isinstance(folder, Destination) else Destination(folder)
+    with ExitStack() as stack:
+        drafts = {}
         for name, content in contents.items():
-            draft = drafts.enter_context(written_whole(folder / name))
-            if isinstance(content, str):
+            draft = drafts[name] = stack.enter_context(draft_of(destination / name))
+            if isinstance(content, bytes):
+                draft.write_bytes(content)
+            elif isinstance(content, str):
                 draft.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:
                 with _csv(draft) as writer:
                     _write_table(writer, content)
+        destination.publish(drafts, stale)
+
+
+@contextmanager
+def result_file(folder: Destination, name: str) -> Iterator[Path]:
+    """Yield a draft path for one result, and give the draft its name if the block succeeds."""
+    with draft_of(folder / name) as draft:
+        yield draft
+        folder.publish({name: draft})
 
 
 def json_text(content: object) -> str:

@@ -1,51 +1,64 @@
 """summary.csv: a row for each slide that was ever mapped into a folder. It also says which slide has which name."""
 
-import csv
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from histofuse.cohort.names import printable
-from histofuse.reports.destinations import distinct_stems
-from histofuse.reports.files import Columns, as_text, number_text
+from histofuse.reports.destinations import Destination, distinct_stems
+from histofuse.reports.edited_table import EditedTable
+from histofuse.storage import writing
 
 SUMMARY, TILES = "summary.csv", ".tiles.csv"
-_SHARES = ("share_", "subtype_share_")
+
+_BY_CLASS = ("share_", "subtype_share_", "called_")
+_TELLTALES = {"tile_mpp", "share_not_judged", "unreadable_tiles"}  # a user's list of slides has none of these
+_NUMBER = re.compile(r"[\d.,]+(e-\d+)? ?%?", re.IGNORECASE)
 
 
-def output_names(folder: Path, slides: Sequence[Path]) -> list[str]:
-    """A slide keeps the name that it had, and takes no other's: two cases may each have an HE.svs."""
-    rows = _rows(folder)
-    earlier = {os.path.realpath(row["path"]): name for name, row in rows.items()}
-    # The files outlive a summary that was moved or edited.
-    taken = [*rows, *(file.name.removesuffix(TILES) for file in folder.glob(f"*{TILES}"))]
-    paths = [printable(os.path.abspath(slide)) for slide in slides]
-    names = [earlier.get(os.path.realpath(path)) for path in paths]
-    fresh = iter(distinct_stems([path for path, name in zip(paths, names, strict=True) if not name], taken))
-    return [name or next(fresh) for name in names]
+class SlideSummary:
+    """A folder's summary as it stands, with whatever a user has added. Empty if the file is absent or not ours."""
+
+    def __init__(self, folder: Destination) -> None:
+        self._folder = folder
+        with writing(folder / SUMMARY):
+            content = (folder / SUMMARY).read_bytes() if os.path.isfile(folder / SUMMARY) else b""
+        table = EditedTable.read(content, lambda keys: {"slide", "path"} <= keys and bool(_TELLTALES & keys))
+        if table:
+            folder.give_up(SUMMARY, content)
+        self._table = table or EditedTable()
+        listed = [(row, self._table.get(row, "slide"), self._table.get(row, "path")) for row in self._table.rows]
+        listed = [(row, name, path) for row, name, path in listed if name and path]
+        # A spreadsheet turns the name 007 into 7, and 3-1 into a date.
+        intact = {name for _, name, path in listed if _could_name(name, path)}
+        restored = iter(distinct_stems([path for _, name, path in listed if not _could_name(name, path)], intact))
+        self._slides: dict[str, tuple[str, list[str]]] = {}
+        for row, name, path in listed:
+            self._slides.setdefault(os.path.realpath(path), (name if _could_name(name, path) else next(restored), row))
+
+    def names_for(self, slides: Sequence[Path]) -> list[str]:
+        """Name the slides' outputs. A slide keeps its name and takes no other's: two cases may each have an HE.svs."""
+        # The files outlive a summary that was moved or edited.
+        taken = [file.name.removesuffix(TILES) for file in self._folder.path.glob(f"*{TILES}")]
+        taken += [name for name, _ in self._slides.values()]
+        paths = [printable(os.path.abspath(slide)) for slide in slides]
+        known = [self._slides.get(os.path.realpath(path)) for path in paths]
+        fresh = iter(distinct_stems([path for path, own in zip(paths, known, strict=True) if not own], taken))
+        return [own[0] if own else next(fresh) for own in known]
+
+    def with_slide(self, values: Mapping[str, object]) -> bytes:
+        """Add or renew one slide's row, and return the file's new content."""
+        table, known = self._table, self._slides.get(os.path.realpath(str(values["path"])))
+        row = known[1] if known else table.add_row()
+        if not values["model"] or table.get(row, "model") != values["model"]:  # models may differ in their classes
+            for heading in table.headings:
+                if heading.startswith(_BY_CLASS) and _NUMBER.fullmatch(table.get(row, heading)):
+                    table.set(row, heading, "")
+        for heading, value in values.items():
+            table.set(row, heading, value)
+        return table.content()
 
 
-def summary_with(folder: Path, row: Mapping[str, object]) -> Columns:
-    """The folder's summary, with this slide's row added or renewed. A column that the user added is kept."""
-    rows: dict[str, Mapping[str, object]] = {**_rows(folder)}
-    earlier = rows.get(slide := str(row["slide"]), {})
-    rows[slide] = {name: cell for name, cell in earlier.items() if not name.startswith(_SHARES)} | dict(row)
-    names = dict.fromkeys(name for own in (row, *rows.values()) for name in own)  # models may differ in their classes
-    return {name: np.array([_cell(own.get(name, "")) for own in rows.values()], dtype=object) for name in names}
-
-
-def _rows(folder: Path) -> dict[str, dict[str, str]]:
-    if not (folder / SUMMARY).is_file():
-        return {}
-    with (folder / SUMMARY).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return {_unescaped(row["slide"]): row for row in csv.DictReader(file, restkey="", restval="") if row["slide"]}
-
-
-def _unescaped(cell: str) -> str:
-    return Path(cell[1:] if as_text(cell[1:]) == cell else cell).name
-
-
-def _cell(value: object) -> object:
-    return number_text(value) if isinstance(value, float) else value
+def _could_name(name: str, path: str) -> bool:
+    return bool(re.fullmatch(re.escape(distinct_stems([path])[0]) + r"(-\d+)?", name))

@@ -13,7 +13,7 @@ from histofuse.workflows.options import COMPUTE, DATA, Location, sorted_options
 def audit(data: Location, *, out: Location | None = None, **options: Any) -> Audit:
     """Find duplicates, leaks across `split_files`, blank and blurred images, imbalance and shortcuts."""
     how = sorted_options(options, (*DATA, "split_files", "seed", *COMPUTE))
-    folder = out and check_folder(out, ["audit.json", "report.html"], [data, *how.split.files])
+    folder = out and check_folder(out, ["audit.json", "report.html"], [data, *how.split.files], how.overwrite)
     found = audit_cohort(load_cohort(data, how.data), how.split, how.compute)
     if folder:
         page = render("audit", m=found.facts, images=found.images)

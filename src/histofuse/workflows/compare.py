@@ -25,7 +25,7 @@ def compare(
 ) -> Comparison:
     """`settings` changes every recipe; one of a recipe's own follows its name, as in `default+learner.C=4`."""
     how = sorted_options(options, DATA + SPLIT + COMPUTE)
-    folder = out and check_folder(out, FILES, [data, test, *how.split.files])
+    folder = out and check_folder(out, FILES, [data, test, *how.split.files], how.overwrite)
     loaded = [load_recipe(recipe, settings) for recipe in as_list(recipes)]
     if len(loaded) < 2 or len({recipe.name for recipe in loaded}) < len(loaded):
         raise OptionError("compare needs two or more recipes with different names. Pass --recipe for each.")

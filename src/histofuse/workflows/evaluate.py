@@ -26,7 +26,7 @@ def evaluate(
 ) -> Evaluation:
     """Fit `recipe` in each fold of `data`, and score it on the rest. With `out`, write the report there."""
     how = sorted_options(options, DATA + SPLIT + COMPUTE)
-    folder = out and check_folder(out, FILES, [data, test, *how.split.files])
+    folder = out and check_folder(out, FILES, [data, test, *how.split.files], how.overwrite)
     stresses = STRESSES if stress else ()
     protocol = Protocol(how.split, bool(by_magnification), checked("test", test))
     experiment, (method,), colour = prepare(

@@ -61,7 +61,7 @@ def features(
 ) -> Features:
     """Each of `features` names a descriptor or an encoder, perhaps with settings: `densenet201+layers=block14`."""
     how, paths = sorted_options(options, INPUTS + COMPUTE), as_list(paths)
-    path = out and check_file(out, [".csv", ".parquet"], paths)
+    target = out and check_file(out, [".csv", ".parquet"], paths, how.overwrite)
     inputs = load_inputs(paths, how.data)
     compute = how.compute.for_images(len(inputs.images))
     blocks, names = requested_blocks(as_list(features), channels, convention, prepare, compute)
@@ -73,8 +73,8 @@ def features(
     result = Features(
         [inputs.names[row] for row in rows], names, unreadable, [found.matrices[b.key] for b in blocks], rows
     )
-    if path:
+    if target:
         from histofuse.reports.feature_files import write_features
 
-        write_features(path, names, result.pieces())
+        write_features(*target, names, result.pieces())
     return result

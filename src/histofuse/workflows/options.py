@@ -15,6 +15,7 @@ from histofuse.extraction.options import Compute
 Location = str | Path
 
 COMPUTE = tuple(field.name for field in fields(Compute))
+OUTPUT = ("overwrite",)
 INPUTS = ("columns", "patient_pattern")
 DATA = tuple(field.name for field in fields(DataOptions))
 SPLIT = ("split", "folds", "repeats", "seed", "split_files")
@@ -33,6 +34,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("mpp", "model_mpp", "sensitivity"), (int | float, "a number")),
     **dict.fromkeys(("target", "split", "patient_pattern", "device", "precision", "scheduler"), (str, "text")),
     **dict.fromkeys(("test", "reference"), (str | Path, "the path of a folder or a table")),
+    "overwrite": (int, "True or False"),
     "columns": (Mapping, "a dict, such as {'patient': 'Case ID'}"),
 }
 
@@ -41,9 +43,12 @@ class Options(NamedTuple):
     data: DataOptions
     split: SplitOptions
     compute: Compute
+    overwrite: bool
 
 
 def sorted_options(given: Mapping[str, Any], allowed: Sequence[str]) -> Options:
+    """Check keyword arguments against the `allowed` ones and OUTPUT, which every workflow takes, and group them."""
+    allowed = (*allowed, *OUTPUT)
     for name in given:
         if name not in allowed:
             raise OptionError(f"there is no option '{name}' here. {suggestion(name, allowed)}")
@@ -54,7 +59,7 @@ def sorted_options(given: Mapping[str, Any], allowed: Sequence[str]) -> Options:
     data, split, compute = ({name: given[name] for name in names if name in given} for names in (DATA, SPLIT, COMPUTE))
     if files:
         split = {"split": "official", **split, "files": files}
-    return Options(DataOptions(**data), SplitOptions(**split), Compute(**compute))
+    return Options(DataOptions(**data), SplitOptions(**split), Compute(**compute), bool(given.get("overwrite")))
 
 
 def checked(name: str, value: Any) -> Any:
@@ -77,6 +82,8 @@ def command_line(command: str, arguments: Sequence[Location], options: Mapping[s
     """The shell command that does what a call did."""
     words = ["histofuse", command, *map(str, arguments)]
     for name, value in options.items():
+        if name in OUTPUT:  # whoever copies the command has not agreed to lose their files
+            continue
         flag = "--" + _FLAGS.get(name, name).replace("_", "-")
         if isinstance(value, Mapping):
             value = [f"{key}={_toml(part)}" for key, part in value.items()]

@@ -20,22 +20,19 @@ def predict(
 ) -> Predictions:
     """`paths` is files, folders or one table. With patients, `<out>.patients.csv` has one answer for each."""
     how, paths = sorted_options(options, INPUTS + COMPUTE), as_list(paths)
-    path = out and check_file(out, [".csv"], [model, *paths])
-    patients_path = path and check_file(path.with_suffix(".patients.csv"), [".csv"], paths)
-    record_path = path and check_file(path.with_suffix(".run.json"), [".json"])
+    folder, name = check_file(out, [".csv"], [model, *paths], how.overwrite) if out else (None, "")
+    record_name, patients_name = (name[: -len(".csv")] + ending for ending in (".run.json", ".patients.csv"))
     if slides := [given for given in paths if user_path(given).is_file() and is_slide(given)]:
         raise DataError(f"{slides[0]} is a whole slide. Use `histofuse slide MODEL SLIDE --out DIR`.")
     loaded, inputs = as_model(model), load_inputs(paths, how.data)
+    if folder:
+        folder.check([record_name, patients_name] if inputs.patients else [record_name])
     loaded = loaded.for_work(how.compute, len(inputs.images))
     predictions = Predictions(loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute))
-    if path and patients_path and record_path:
-        contents: dict[str, str | Columns] = {
-            path.name: predictions.columns(),
-            record_path.name: json_text(loaded.record()),
-        }
+    if folder:
+        contents: dict[str, str | Columns] = {name: predictions.columns(), record_name: json_text(loaded.record())}
         if inputs.patients:
-            contents[patients_path.name] = predictions.patient_columns()
-        write_files(path.parent, contents)
-        if not inputs.patients:
-            patients_path.unlink(missing_ok=True)  # an earlier run's would be mistaken for this one's
+            contents[patients_name] = predictions.patient_columns()
+        # An earlier run's patients would be mistaken for this one's.
+        write_files(folder, contents, stale=[] if inputs.patients else [patients_name])
     return predictions

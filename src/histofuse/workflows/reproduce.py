@@ -28,7 +28,7 @@ def reproduce(
 ) -> dict[str, Any]:
     """The content of results.json or, with `estimate`, only the expected seconds. Finished rows are cached."""
     how = sorted_options(options, (*INPUTS, "positive", "split", "folds", "repeats", "seed", *COMPUTE))
-    folder = out and check_folder(out, FILES, [data])
+    folder = check_folder(out, FILES, [data], how.overwrite) if out and not estimate else None
     if how.split.split not in ("patient", "holdout"):
         raise OptionError("here --split says how whole patients are held out: patient, or holdout for one split.")
     chosen = load_paper(paper).narrowed([str(name) for name in as_list(tables)], as_list(rows))

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
-from histofuse.reports.destinations import check_folder, distinct_stems
+from histofuse.reports.destinations import Destination, ResultSetAsideError, check_folder, distinct_stems
 from histofuse.reports.files import Columns, json_text, write_files
 from histofuse.reports.slide_files import geojson, slide_page
-from histofuse.reports.slide_summary import SUMMARY, TILES, output_names, summary_with
+from histofuse.reports.slide_summary import SUMMARY, TILES, SlideSummary
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
-from histofuse.storage import taking_turns
 from histofuse.workflows.options import COMPUTE, Location, as_list, checked, sorted_options
 
 _ENDINGS = (TILES, ".geojson", ".html", ".run.json")
@@ -35,35 +34,47 @@ def slide(
     **options: Any,
 ) -> Mapped:
     """With `out`, each slide's files and its row of summary.csv are written as it is finished."""
-    compute = sorted_options(options, COMPUTE).compute
+    how, slides = sorted_options(options, COMPUTE), as_list(slides)
     mpp, model_mpp = checked("mpp", mpp), checked("model_mpp", model_mpp)
-    folder = out and check_folder(out, [SUMMARY])
-    loaded = as_model(model).for_work(compute)
+    folder = check_folder(out, [], [model, *slides], how.overwrite) if out else None
+    loaded = as_model(model).for_work(how.compute)
     tile_mpp = model_scale(loaded.card, model_mpp)
-    paths, unreadable = find_slides(as_list(slides), mpp, compute.skip_unreadable)
-    names = output_names(folder, paths) if folder else distinct_stems(map(str, paths))
-    if folder:
-        check_folder(folder, [name + ending for name in names for ending in _ENDINGS])
-    maps = []
+    paths, unreadable = find_slides(slides, mpp, how.compute.skip_unreadable)
+    names = _checked_names(folder, paths) if folder else distinct_stems(map(str, paths))
+    maps, set_aside = [], []
     for path, name in zip(paths, names, strict=True):
-        mapped = map_slide(loaded, path, name, mpp, tile_mpp, compute)
-        maps.append(_written(mapped, loaded, folder) if folder else mapped)
+        mapped = map_slide(loaded, path, name, mpp, tile_mpp, how.compute)
+        try:
+            maps.append(_written(mapped, loaded, folder) if folder else mapped)
+        except ResultSetAsideError as error:  # no reason to leave the other slides unmapped
+            set_aside.append(str(error))
         if damaged := mapped.summary()["unreadable_tiles"]:
             unreadable.append({"path": str(path), "reason": f"damaged tiles: {damaged:,} of {len(mapped.boxes):,}"})
+    if set_aside:
+        raise ResultSetAsideError("\n".join(set_aside))
     return Mapped(maps, unreadable, loaded.statements())
 
 
-def _written(mapped: SlideMap, model: Model, folder: Path) -> SlideMap:
-    """Under the name that is free by now: another run may have written to the folder since this one began."""
-    own: list[str | Columns] = [
+def _checked_names(folder: Destination, slides: Sequence[Path]) -> list[str]:
+    """Name the slides' files, and check that they and the summary can be written."""
+    summary = SlideSummary(folder)
+    names = summary.names_for(slides)
+    folder.check([SUMMARY, *(name + ending for name in names for ending in _ENDINGS)])
+    return names
+
+
+def _written(mapped: SlideMap, model: Model, folder: Destination) -> SlideMap:
+    """Write a slide's files under the name that is free by now: another run may have taken the one that was."""
+    own: list[str | bytes | Columns] = [
         mapped.columns(),
         geojson(mapped),
         slide_page(mapped, model.statements()),
         json_text(model.record()),
     ]
-    with taking_turns(folder):
-        mapped = replace(mapped, name=output_names(folder, [mapped.path])[0])
+    with folder.locked():
+        summary = SlideSummary(folder)
+        mapped = replace(mapped, name=summary.names_for([mapped.path])[0])
         files = dict(zip((mapped.name + ending for ending in _ENDINGS), own, strict=True))
-        check_folder(folder, files)
-        write_files(folder, files | {SUMMARY: summary_with(folder, mapped.summary() | {"model": model.digest})})
+        # The row goes first, so that a killed run finds its name again.
+        write_files(folder, {SUMMARY: summary.with_slide(mapped.summary() | {"model": model.digest}), **files})
     return mapped

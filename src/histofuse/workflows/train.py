@@ -6,7 +6,7 @@ from typing import Any
 
 from histofuse.cohort.groups import require_patients
 from histofuse.cohort.loading import load_cohort
-from histofuse.errors import OptionError, OutputError
+from histofuse.errors import OptionError
 from histofuse.model.dataset import extract_dataset
 from histofuse.model.file import save_model
 from histofuse.model.fitting import check_sensitivity
@@ -14,7 +14,8 @@ from histofuse.model.method import methods_for
 from histofuse.model.model import Model
 from histofuse.model.training import train_model
 from histofuse.recipe import Recipe, load_recipe
-from histofuse.reports.destinations import check_file
+from histofuse.reports.destinations import MODEL_SUFFIX, check_file
+from histofuse.reports.files import result_file
 from histofuse.workflows.options import COMPUTE, DATA, Location, checked, sorted_options
 
 
@@ -25,15 +26,12 @@ def train(
     out: Location | None = None,
     settings: Mapping[str, Any] | None = None,
     sensitivity: float | None = None,
-    overwrite: bool = False,
     **options: Any,
 ) -> Model:
     """With `out`, save the model there. `sensitivity` sets the threshold that gave it on held-out patients."""
     how = sorted_options(options, (*DATA, "split", "seed", *COMPUTE))
     sensitivity = checked("sensitivity", sensitivity)
-    path = out and check_file(out, [".hfm"], [data])
-    if path and path.exists() and not overwrite:
-        raise OutputError(f"{path} already exists. Give another --out, or pass --overwrite to replace that model.")
+    target = out and check_file(out, [MODEL_SUFFIX], [data], how.overwrite)
     if how.split.split not in ("patient", "image"):
         raise OptionError("train uses every image. Its --split is patient, or image to ignore patients.")
     loaded, cohort = load_recipe(recipe, settings), load_cohort(data, how.data)
@@ -43,4 +41,7 @@ def train(
     (method,) = methods_for([loaded], cohort.images, how.compute)
     dataset = replace(extract_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
     model = train_model(method, dataset, how.data.target, how.split.seed, sensitivity)
-    return save_model(model, path) if path else model
+    if target:
+        with result_file(*target) as draft:
+            model = save_model(model, draft)
+    return model
