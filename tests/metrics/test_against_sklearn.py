@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -63,8 +65,8 @@ def test_patient_accuracy_worked_by_hand():
     assert scored.minus(scored, "image_accuracy") == Estimate(0)
 
 
-@pytest.mark.parametrize("patients", [30, 1500])
-def test_intervals_equal_a_plain_bootstrap_of_patients(patients):
+@pytest.mark.parametrize("patients", [200, 1500])
+def test_intervals_of_one_split_are_close_to_a_plain_bootstrap_of_patients(patients):
     o, random = outcomes(rows=8 * patients, patients=patients), np.random.default_rng(1)
     own = [np.flatnonzero(o.patients == patient) for patient in range(patients)]
     draws = [o.take(np.concatenate([own[n] for n in random.integers(patients, size=patients)])) for _ in range(400)]
@@ -103,7 +105,46 @@ def test_each_spotless_score_is_bounded_by_its_own_patients():
     for estimates in (scored.estimates(), scored.class_estimates()[1]):
         assert {name: estimates[name].low for name in expected} == pytest.approx(expected)
     assert scored.estimates()["image_accuracy"].low == pytest.approx(everyone)
-    assert scored.estimates()["balanced_patient_accuracy"].low == pytest.approx((few + many) / 2)
+    shares = np.linspace(0.001, 1, 1000)
+    plausible = shares[:, None] ** 3 * shares**40 >= 0.025
+    lowest = ((shares[:, None] + shares) / 2)[plausible].min()
+    assert scored.estimates()["balanced_patient_accuracy"].low == pytest.approx(lowest, abs=0.001)
+
+
+def test_one_mistake_never_narrows_the_interval_of_a_spotless_record():
+    truth, patients = np.arange(1000) % 2, np.arange(1000) % 10
+    slipped = np.r_[1, truth[1:]]
+    spotless, nearly = (
+        Resampled(Outcomes(truth, own, np.eye(2)[own], patients)).estimates() for own in (truth, slipped)
+    )
+    assert all(nearly[name].low <= spotless[name].low for name in ("image_accuracy", "specificity", "auc"))
+
+
+def test_copies_of_a_patient_under_new_ids_do_not_narrow_an_interval():
+    o = outcomes()
+    rows = np.tile(np.arange(len(o)), 4)
+    copied = replace(o.take(rows), patients=np.arange(len(rows)), groups=o.patients[rows])
+    once, again = (Resampled(own).estimates()["image_accuracy"] for own in (o, copied))
+    assert (again.low, again.high) == pytest.approx((once.low, once.high))
+
+
+@pytest.mark.parametrize("patients", [10, 40])
+def test_cross_validated_intervals_cover_chance_when_there_is_nothing_to_learn(patients):
+    """A nearest-mean classifier on synthetic patients. Taking its answers as independent must fail the same check."""
+    random, patient = np.random.default_rng(0), np.arange(8 * patients) // 8
+    truth, fold, excluded = patient % 2, patient // 2 % 5, {True: 0, False: 0}
+    for _ in range(150):
+        values = random.normal(size=(patients, 6))[patient] + 0.5 * random.normal(size=(len(patient), 6))
+        scores = np.empty(len(patient))
+        for test in (fold == own for own in range(5)):
+            negative, positive = (values[~test & (truth == label)].mean(axis=0) for label in (0, 1))
+            scores[test] = (values[test] - (negative + positive) / 2) @ (positive - negative)
+        p = 1 / (1 + np.exp(-scores))
+        for crossed in excluded:
+            o = Outcomes(truth, (p > 0.5).astype(int), np.column_stack([1 - p, p]), patient, crossed=crossed)
+            estimate = Resampled(o).estimates()["balanced_patient_accuracy"]
+            excluded[crossed] += not estimate.low <= 0.5 <= estimate.high
+    assert excluded[True] <= 0.06 * 150 < excluded[False]
 
 
 def test_a_class_that_is_never_predicted_has_no_precision():

@@ -74,7 +74,7 @@ def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: M
     ]
     metrics = {
         "summary": sentences.headline(experiment, order[0], best, len(np.unique(tested[order[0]].rows))),
-        "verdict": sentences.against_colour(best.minus(colour_scored, HEADLINE), best is colour_scored),
+        "verdict": sentences.against_colour(best, colour_scored, best is colour_scored),
         **context(experiment, colour.hardware),
         "ranking": ranking,
         "nested": (nested := _nested(tested)),

@@ -69,7 +69,7 @@ def evaluate_method(
     models = tables.by_model(tested)
     metrics = {
         "summary": sentences.headline(experiment, recipe.name, scored, images),
-        "verdict": sentences.against_colour(ahead, recipe == colour.recipe),
+        "verdict": sentences.against_colour(scored, colour_scored, recipe == colour.recipe),
         **context(experiment, method.hardware),
         "overall": {"images": images, **tables.scores_of(scored)},
         "baselines": {
@@ -80,8 +80,9 @@ def evaluate_method(
         "by_class": tables.by_class(scored, cohort.classes, trained),
         "by_fold": tables.by_fold(tested, outcomes),
         "by_magnification": tables.by_magnification(tested, outcomes),
-        "by_patient": tables.by_patient(tested, outcomes) if cohort.has_patients else None,
+        "by_patient": tables.by_patient(tested, outcomes) if experiment.dataset.id_kind == "patient" else None,
         "by_status": tables.by_status(answers.status, outcomes),
+        "ok_by_answer": tables.ok_by_answer(answers.status, outcomes, cohort.classes),
         "stress": {view.kind: _stressed(tested, view, scored) for view in stresses},
         "models": models,
         "recipe": recipe.model_dump(mode="json", exclude_none=True),

@@ -1,4 +1,4 @@
-"""Scores in plain words."""
+"""Scores in plain words. A sentence says what was measured, and gives no cause."""
 
 from histofuse.cohort.names import counted
 from histofuse.evaluation.experiment import Experiment
@@ -7,36 +7,55 @@ from histofuse.metrics.scores import HEADLINE
 
 
 def headline(experiment: Experiment, name: str, scored: Resampled, images: int) -> str:
-    cohort, estimates = experiment.dataset.cohort, scored.estimates()
-    new = cohort.has_patients and not any(fold.shared_patients for fold in experiment.folds)
-    new = new and not experiment.protocol.ignores_patients
-    tested = counted(images, "synthetic image" if cohort.synthetic else "image")
-    if new:
-        where = f"On {counted(scored.patients, 'patient')} that it had not seen ({tested})"
-    else:
-        where = f"On {tested} of patients that it may have seen in training"
-    balanced = estimates[HEADLINE].value is not None
-    estimate = estimates[HEADLINE if balanced else "image_accuracy"]
-    interval = "too few patients for an interval"
-    if estimate.low is not None:
-        interval = f"95% interval {estimate.low:.0%} to {estimate.high:.0%}"
-    equal = "each class and patient" if cohort.has_patients else "each class"
-    counting = f"counting {equal} equally" if balanced else "all of one class"
-    return f"{where}, {name} was right {estimate.value:.0%} of the time ({interval}), {counting}."
+    """Say on whom a recipe was tested, how it scored, and what that score averages."""
+    estimates, where = scored.estimates(), _tested_on(experiment, scored.patients, images)
+    plain = estimates["image_accuracy"]
+    if estimates[HEADLINE].value is None:
+        return f"On {where}, all of one class, {name} called {plain.value:.0%} of the images rightly ({_range(plain)})."
+    averaged = "the share of each class's images that it called rightly, averaged over the classes"
+    if experiment.dataset.id_kind == "patient":
+        averaged = (
+            "the share of a patient's images that it called rightly, averaged over patients and then over classes"
+        )
+    return (
+        f"On {where}, {name} scored {estimates[HEADLINE].value:.0%} ({_range(estimates[HEADLINE])}). "
+        f"That is {averaged}. Of all the images, {plain.value:.0%} were right."
+    )
 
 
-def against_colour(difference: Estimate, is_colour: bool) -> str:
+def _tested_on(experiment: Experiment, patients: int, images: int) -> str:
+    dataset = experiment.dataset
+    tested = counted(images, "synthetic image" if dataset.cohort.synthetic else "image")
+    shared = any(fold.shared_patients or fold.shared_images for fold in experiment.folds)
+    if shared or experiment.protocol.ignores_patients or dataset.id_kind in ("none", "batch"):
+        return f"{tested} of people whom it may have seen in training"
+    if dataset.id_kind == "image":
+        return f"{tested} held out from training"
+    return f"{counted(patients, 'patient')} that it had not seen ({tested})"
+
+
+def _range(estimate: Estimate) -> str:
+    if estimate.low is None:
+        return "too few for an interval"
+    return f"95% interval {estimate.low:.0%} to {estimate.high:.0%}"
+
+
+def against_colour(scored: Resampled, colour: Resampled, is_colour: bool) -> str:
+    """State the gap to the colour baseline, in the headline score and in AUC."""
     if is_colour:
         return "It is the colour baseline itself."
-    if difference.value is None or difference.low is None or difference.high is None:
+    ahead, auc = scored.minus(colour, HEADLINE), scored.minus(colour, "auc")
+    if ahead.value is None or ahead.low is None or ahead.high is None:
         return "There are too few patients to tell whether it is ahead of mean colour alone."
-    value, low, high = (f"{100 * share:+.1f}" for share in (difference.value, difference.low, difference.high))
-    gap = f"{value} points, 95% interval {low} to {high}"
-    if difference.low > 0:
-        return f"It is ahead of mean colour alone ({gap})."
-    if difference.high < 0:
-        return f"It is behind mean colour alone ({gap})."
-    return f"It is not clearly ahead of mean colour alone ({gap}), so it may have learned little but the stain."
+    place = "ahead of" if ahead.low > 0 else "behind" if ahead.high < 0 else "not clearly ahead of"
+    value, low, high = (f"{100 * share:+.1f}" for share in (ahead.value, ahead.low, ahead.high))
+    verdict = f"It is {place} mean colour alone on that score ({value} points, 95% interval {low} to {high})."
+    if auc.low is None:
+        return verdict
+    return (
+        f"{verdict} Its AUC is {scored.values['auc']:.2f} against {colour.values['auc']:.2f} "
+        f"({auc.value:+.2f}, 95% interval {auc.low:+.2f} to {auc.high:+.2f})."
+    )
 
 
 def gap(difference: Estimate) -> str:

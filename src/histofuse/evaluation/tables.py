@@ -1,13 +1,13 @@
 """Out-of-fold answers become the parts of metrics.json. A score that cannot be estimated is None."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from histofuse.arrays import Vector
+from histofuse.arrays import Mask, Vector
 from histofuse.metrics.intervals import Estimate, Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import TITLES
@@ -69,7 +69,7 @@ def by_fold(tested: OutOfFold, outcomes: Outcomes) -> Json:
     places = tested.of_each_row([(result.trial.fold.repeat, result.trial.fold.fold) for result in tested.results])
     rows, values = [], []
     for place, fold in folds.items():
-        own = outcomes.take((places == place).all(axis=1))
+        own = replace(outcomes.take((places == place).all(axis=1)), crossed=False)
         scored = Resampled(own)
         values.append(scored.values)
         counts = {"shared_patients": fold.shared_patients, "shared_images": fold.shared_images}
@@ -95,10 +95,17 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
     table = cohort.table.iloc[tested.rows].assign(right=outcomes.right).groupby("patient", sort=True)
     frame = table.agg(labels=("label", "unique"), images=("path", "nunique"), score=("right", "mean"))
     single = (frame["labels"].map(len) == 1).to_numpy()
-    patients = np.unique(outcomes.patients, return_inverse=True)[1]
-    probabilities = patient_probabilities(tested.answers(), patients)
+    repeats = tested.of_each_row([result.trial.fold.repeat for result in tested.results])
+    # A patient is answered once a repeat: a mean over repeats would score an ensemble that `train` does not make.
+    _, first, case = np.unique(
+        outcomes.patients * (repeats.max() + 1) + repeats, return_index=True, return_inverse=True
+    )
+    probabilities = patient_probabilities(tested.answers(), case)
     members = pd.crosstab(cohort.table["diagnosis"], cohort.table["label"]).reindex(columns=cohort.classes) > 0
-    answers = tested.last.head.decide(probabilities, members.to_numpy())
+    predicted = tested.last.head.decide(probabilities, members.to_numpy())
+    each = replace(outcomes.take(first), predicted=predicted, probabilities=probabilities)
+    _, earliest, patient = np.unique(each.patients, return_index=True, return_inverse=True)
+    answers = predicted[earliest]
     diagnosed = single & (single.mean() >= _SHARE_WITH_ONE_LABEL)
     rows = [
         {
@@ -114,19 +121,23 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
     ]
     if not diagnosed.any():
         return {"patients": rows, "diagnosis": None}
-    truth = outcomes.truth[np.unique(patients, return_index=True)[1]]
-    each = Outcomes(truth, answers, probabilities, np.arange(len(truth))).take(diagnosed)
-    return {"patients": rows, "diagnosis": scores_of(Resampled(each))}
+    return {"patients": rows, "diagnosis": scores_of(Resampled(each.take(diagnosed[patient])))}
 
 
 def by_status(status: Vector, outcomes: Outcomes) -> Json:
-    def accuracy(own: Outcomes) -> Json:
-        return asdict(Resampled(own).estimates()["image_accuracy"] if len(own) else Estimate(None))
+    return {name: _share_and_accuracy(status == name, outcomes) for name in (OK, UNCERTAIN, UNFAMILIAR)}
 
+
+def ok_by_answer(status: Vector, outcomes: Outcomes, classes: tuple[str, ...]) -> Json:
     return {
-        name: {"share": float(np.mean(status == name)), "image_accuracy": accuracy(outcomes.take(status == name))}
-        for name in (OK, UNCERTAIN, UNFAMILIAR)
+        name: _share_and_accuracy((status == OK) & (outcomes.predicted == label), outcomes)
+        for label, name in enumerate(classes)
     }
+
+
+def _share_and_accuracy(rows: Mask, outcomes: Outcomes) -> Json:
+    accuracy = Resampled(outcomes.take(rows)).estimates()["image_accuracy"] if rows.any() else Estimate(None)
+    return {"share": float(rows.mean()), "image_accuracy": asdict(accuracy)}
 
 
 def majority_outcomes(tested: OutOfFold, outcomes: Outcomes) -> Outcomes:
@@ -134,7 +145,7 @@ def majority_outcomes(tested: OutOfFold, outcomes: Outcomes) -> Outcomes:
     trained = np.concatenate([result.trial.train for result in tested.results])
     commonest = np.bincount(tested.dataset.targets[trained]).argmax()
     even = np.full_like(outcomes.probabilities, 1 / outcomes.classes)
-    return Outcomes(outcomes.truth, np.full(len(outcomes), commonest), even, outcomes.patients)
+    return replace(outcomes, predicted=np.full(len(outcomes), commonest), probabilities=even, crossed=False)
 
 
 def by_model(tested: OutOfFold) -> list[Json]:

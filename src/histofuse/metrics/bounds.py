@@ -12,21 +12,20 @@ CONFIDENCE = 0.9
 def upper_bound(errors: Matrix, totals: Matrix) -> Vector:
     """Bound Σ errors / Σ totals from above, for each column of two (patients, columns) arrays of counts.
 
-    One more patient, wrong throughout, stands for those who were not met, and a beta distribution is
-    matched to the Bayesian bootstrap of them all. With one image a patient this is the Clopper-Pearson bound.
+    It is the Clopper-Pearson bound on the effective number of images (Korn and Graubard 1998), and never below the
+    bound on as many spotless patients: a few of them can all be right by luck, however many images they have.
     """
     from scipy.special import betaincinv
 
     errors, totals = np.broadcast_arrays(errors, totals)
-    images, patients = totals.sum(axis=0), np.count_nonzero(totals, axis=0) + 1
-    some_right = errors.sum(axis=0) < images
+    wrong, images = errors.sum(axis=0), totals.sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        unmet = np.square(totals).sum(axis=0) / images  # as many images as the patient of a random image has
-        rate = (errors.sum(axis=0) + unmet) / (images + unmet)
-        scatter = np.square(errors - rate * totals).sum(axis=0) + np.square(unmet * (1 - rate))
-        variance = scatter / np.square(images + unmet) * patients / (patients + 1)
-        trials = np.maximum(rate * (1 - rate) / variance - 1, 1e-3)
-        return np.where(some_right, betaincinv(rate * trials, (1 - rate) * trials, CONFIDENCE), 1.0)
+        rate = wrong / images
+        variance = np.square(errors - rate * totals).sum(axis=0) / np.square(images)
+        effective = np.fmin(rate * (1 - rate) / variance, images)
+        patients = np.square(images) / np.square(totals).sum(axis=0)  # fewer where some have most of the images
+        bound = betaincinv(rate * effective + 1, (1 - rate) * effective, CONFIDENCE)
+        return np.where(wrong < images, np.maximum(bound, 1 - (1 - CONFIDENCE) ** (1 / patients)), 1.0)
 
 
 def patients_needed(rate: float) -> float:

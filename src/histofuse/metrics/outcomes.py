@@ -15,6 +15,8 @@ class Outcomes:
     predicted: Indices
     probabilities: Matrix  # (rows, classes)
     patients: Indices  # without patient ids, one for each image
+    groups: Indices | None = None  # patients who share copies of an image, and so are resampled as one
+    crossed: bool = False  # whether the tested patients were also each other's training patients
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -33,7 +35,8 @@ class Outcomes:
         return self.probabilities[np.arange(len(self)), self.predicted]
 
     def take(self, rows: Indices | Mask) -> "Outcomes":
-        return Outcomes(self.truth[rows], self.predicted[rows], self.probabilities[rows], self.patients[rows])
+        columns = self.truth[rows], self.predicted[rows], self.probabilities[rows], self.patients[rows]
+        return Outcomes(*columns, None if self.groups is None else self.groups[rows], self.crossed)
 
 
 def mean_by(groups: Indices, probabilities: Matrix, used: Mask | None = None) -> Matrix:

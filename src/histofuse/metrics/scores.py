@@ -23,6 +23,15 @@ HEADLINE = "balanced_patient_accuracy"
 NOT_SHARES = ("auc", "mcc", "brier")  # shown as plain numbers, not percentages
 
 
+def titles_for(ids: str) -> dict[str, str]:
+    """Name the scores that are worth showing. Unless `ids` stand for patients, none of them speaks of patients."""
+    if ids == "patient":
+        return TITLES
+    return {name: title for name, title in TITLES.items() if name != "patient_accuracy"} | {
+        HEADLINE: "Balanced accuracy"
+    }
+
+
 def class_scores(total: Tally) -> dict[str, Matrix]:
     """Each class against the rest, as (resamples, classes)."""
     confusion = total.confusion

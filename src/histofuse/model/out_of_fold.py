@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from histofuse.arrays import Indices
+from histofuse.arrays import Indices, Matrix
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.splits import Fold
 from histofuse.errors import OptionError, SplitError
@@ -63,10 +63,17 @@ class OutOfFold:
         return Answers.joined([result.answers[view] for result in self.results])
 
     def outcomes(self, view: View | None = None) -> Outcomes:
-        answers, rows = self.answers(view), self.rows
-        return Outcomes(
-            self.dataset.targets[rows], answers.predicted, answers.probabilities, self.dataset.patients[rows]
-        )
+        answers = self.answers(view)
+        return outcomes_of(self.dataset, [own.trial for own in self.results], answers.predicted, answers.probabilities)
+
+
+def outcomes_of(dataset: Dataset, trials: Sequence[Trial], predicted: Indices, probabilities: Matrix) -> Outcomes:
+    """Set the answers to the trials' test rows beside their labels and patients."""
+    rows = np.concatenate([trial.test for trial in trials])
+    crossed = len({(trial.fold.repeat, trial.fold.fold) for trial in trials}) > 1
+    return Outcomes(
+        dataset.targets[rows], predicted, probabilities, dataset.patients[rows], dataset.groups[rows], crossed
+    )
 
 
 def trials_of(dataset: Dataset, folds: Sequence[Fold], by_magnification: bool = False) -> list[Trial]:

@@ -6,7 +6,7 @@ from typing import Any
 from histofuse.evaluation.comparison import Comparison
 from histofuse.evaluation.evaluation import Evaluation
 from histofuse.evaluation.feature_maps import FeatureMap
-from histofuse.metrics.scores import HEADLINE, TITLES
+from histofuse.metrics.scores import HEADLINE, titles_for
 from histofuse.reports import charts
 from histofuse.reports.pages import render
 
@@ -32,7 +32,8 @@ def comparison_page(comparison: Comparison, command: str) -> str:
     metrics = comparison.metrics
     ranking = metrics["ranking"]
     scores = {"": [row["scores"][HEADLINE] for row in ranking]}
-    figures = {"scores": charts.intervals([row["name"] for row in ranking], scores, f"{TITLES[HEADLINE]}, %")}
+    title = titles_for(metrics["data"]["ids"])[HEADLINE]
+    figures = {"scores": charts.intervals([row["name"] for row in ranking], scores, f"{title}, %")}
     if comparison.roc:
         figures["roc"] = charts.unit_square(comparison.roc, *ROC_AXES, diagonal=True)
     return render(

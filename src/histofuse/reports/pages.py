@@ -6,13 +6,15 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from histofuse import __version__
-from histofuse.metrics.scores import HEADLINE, TITLES
+from histofuse.metrics.scores import HEADLINE, titles_for
 from histofuse.reports import numbers, pictures
 from histofuse.reports.files import json_text
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(f"{template}.html").render(values)
+    """Fill a template. `m`, where it is given, is the content of the page's JSON file."""
+    titles = {"TITLES": titles_for(values["m"]["data"]["ids"])} if "m" in values else {}
+    return _environment().get_template(f"{template}.html").render(values | titles)
 
 
 @cache
@@ -33,5 +35,5 @@ def _environment() -> Environment:
         "count": "{:,}".format,
         "percent": "{:.0%}".format,
     }
-    environment.globals |= {"TITLES": TITLES, "HEADLINE": HEADLINE, "VERSION": __version__}
+    environment.globals |= {"HEADLINE": HEADLINE, "VERSION": __version__}
     return environment

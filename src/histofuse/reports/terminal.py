@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from histofuse.errors import listing
-from histofuse.metrics.scores import HEADLINE, TITLES
+from histofuse.metrics.scores import HEADLINE, titles_for
 from histofuse.reports.numbers import estimate_text, score_text, unit_of
 
 if TYPE_CHECKING:
@@ -32,16 +32,20 @@ def show_ending(written: Path, unreadable: Sequence[Mapping[str, str]]) -> None:
 
 def show_evaluation(metrics: Json) -> None:
     own, baselines = metrics["overall"]["scores"], metrics["baselines"]
+    titles = titles_for(metrics["data"]["ids"])
     rows = [
-        [TITLES[name] + unit_of(name), estimate_text(own[name], name)]
+        [titles[name] + unit_of(name), estimate_text(own[name], name)]
         + [score_text(baselines[baseline]["scores"][name]["value"], name) for baseline in ("colour-only", "majority")]
         for name in _SHOWN
+        if name in titles
     ]
     _table(["", "Model (95% interval)", "Colour", "Majority"], rows)
     for kind, stressed in metrics["stress"].items():
         print(
             f"With {kind} test images it moves by {estimate_text(stressed['change'][HEADLINE], HEADLINE, True)} points."
         )
+    if metrics["stress"]:
+        print("Those are mild changes. Another laboratory can cost far more: measure that with --test.")
     _conclusion(metrics)
 
 
@@ -73,10 +77,12 @@ def show_reproduction(result: Json) -> None:
 
 def show_predictions(predictions: "Predictions", out: Path) -> None:
     model, columns = predictions.model, predictions.columns()
-    answered = Counter(columns["predicted"][columns["status"] == "ok"].tolist())
-    others = Counter(status for status in columns["status"].tolist() if status != "ok")
-    counts = [f"{count:,} {name}" for name, count in [*sorted(answered.items()), *sorted(others.items())]]
-    show_lines([*model.statements(), f"Images: {', '.join(counts)}."])
+    pairs = zip(columns["predicted"].tolist(), columns["status"].tolist(), strict=True)
+    kinds = Counter(f"{name} ({status})" if status in ("ok", "uncertain") else status for name, status in pairs)
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
+    show_lines([*model.statements(), f"Images: {counts}."])
+    if shift := model.fitted.head.familiarity.shifts(predictions.answers)[0]:
+        print(f"No answer is ok: {shift}.")
     if predictions.patients:
         print(f"One answer for each patient is in {out.with_suffix('.patients.csv')}")
 
