@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from histofuse.arrays import Image, Matrix, Vector
 from histofuse.errors import OptionError
 from histofuse.extraction.blocks import Block
-from histofuse.extraction.loop import chunks_of, extract, one_thread_each, unreadable_error
+from histofuse.extraction.loop import chunks_of, extract, unreadable_error
 from histofuse.extraction.measuring import measure_images
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.model.feature_request import requested_blocks
+from histofuse.parallel import parallel_map
 from histofuse.workflows.options import as_list
 
 
@@ -56,8 +56,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             matrices = measure_images(blocks, [_as_image(item) for item in chunk])
             return np.hstack([matrices[block.key] for block in blocks])
 
-        with one_thread_each(), ThreadPoolExecutor(compute.threads) as pool:
-            return np.vstack(list(pool.map(measured, chunks_of(items, compute.threads))))
+        with parallel_map(measured, list(chunks_of(items, compute.threads)), compute.threads) as rows:
+            return np.vstack(list(rows))
 
     def get_feature_names_out(self, input_features: Any = None) -> Vector:
         return np.array(self._request()[1], dtype=object)
