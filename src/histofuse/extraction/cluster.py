@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -12,10 +12,11 @@ from typing import Any
 from histofuse.arrays import Image
 from histofuse.errors import ClusterError, HistofuseError, UnreadableImageError
 from histofuse.extraction.blocks import Block
-from histofuse.extraction.loop import Wanted, one_thread_each
+from histofuse.extraction.local import Measure, Wanted
 from histofuse.extraction.measuring import Job, Values, measure_jobs
 from histofuse.images.reading import open_source
 from histofuse.images.ref import ImageRef
+from histofuse.parallel import one_thread_each
 from histofuse.progress import log
 
 try:
@@ -114,9 +115,7 @@ class _Connection:
 
 
 @contextmanager
-def on_cluster(
-    blocks: Mapping[str, Block], address: str, in_flight: int | None
-) -> Iterator[tuple[Callable[[Iterable[Wanted]], list[Values | str]], int]]:
+def on_cluster(blocks: Mapping[str, Block], address: str, in_flight: int | None) -> Iterator[tuple[Measure, int]]:
     """Yield the function that measures a chunk there, and how many threads should call it."""
     with closing(_Connection(address)) as connection:
         threads = connection.start(blocks)

@@ -1,34 +1,30 @@
 """Images in, rows out, in order: read, look in the cache, decode once, measure, fill the cache."""
 
 import tempfile
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
-import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from histofuse.arrays import Matrix
 from histofuse.errors import DataError, OutputError, UnreadableImageError, listing
 from histofuse.extraction.blocks import Block
 from histofuse.extraction.cache import FeatureCache, entry_key
-from histofuse.extraction.measuring import Job, Values, measure_jobs
+from histofuse.extraction.local import Measure, Wanted, measure_here
 from histofuse.extraction.options import Compute
-from histofuse.images.reading import Source, open_source
+from histofuse.images.reading import open_source
 from histofuse.images.ref import ImageRef
-from histofuse.progress import progress
+from histofuse.parallel import one_thread_each as one_thread_each
+from histofuse.parallel import parallel_map
 from histofuse.storage import CACHE_ADVICE, cache_folder
 
 LARGEST_CHUNK = 64
 LARGEST_MATRIX_IN_MEMORY = 256 * 2**20  # bytes
 
 Item = TypeVar("Item")
-Wanted = tuple[ImageRef, Source, tuple[str, ...]]
-Measure = Callable[[Iterable[Wanted]], list[Values | str]]
 
 
 @dataclass(frozen=True)
@@ -51,18 +47,11 @@ def stream(images: Sequence[ImageRef], blocks: Iterable[Block], compute: Compute
     by_key = {block.key: block for block in blocks}
     with ExitStack() as stack:
         cache = stack.enter_context(closing(FeatureCache()))
-        stack.enter_context(one_thread_each())
         pool = stack.enter_context(ExitStack())  # left last, after a cluster has let its threads go
         measure, threads = stack.enter_context(_measurer(by_key, compute))
-        executor = ThreadPoolExecutor(threads)
-        pool.callback(executor.shutdown, cancel_futures=True)
-        advance = stack.enter_context(progress("Extracting features", len(images)))
-        chunks = (
-            executor.submit(_extract_chunk, chunk, by_key, cache, measure) for chunk in chunks_of(images, threads)
-        )
-        for finished in _in_order(chunks, ahead=2 * threads):
-            advance(finished.rows)
-            yield finished
+        extracted = partial(_extract_chunk, blocks=by_key, cache=cache, measure=measure)
+        chunks = list(chunks_of(images, threads))
+        yield from pool.enter_context(parallel_map(extracted, chunks, threads, "Extracting features", size=len))
 
 
 def regrouped(chunks: Iterable[Extracted]) -> Iterator[Extracted]:
@@ -115,29 +104,9 @@ def unreadable_error(unreadable: Sequence[Mapping[str, str]], total: int, can_sk
     return DataError(f"{len(unreadable):,} of {total:,} images cannot be read\n{lines}\n{fix}")
 
 
-@contextmanager
-def one_thread_each() -> Iterator[None]:
-    """Keep BLAS and OpenCV from starting threads inside ours."""
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        cv2.setNumThreads(before)
-
-
-@contextmanager
-def _here(blocks: Mapping[str, Block], threads: int) -> Iterator[tuple[Measure, int]]:
-    def measure(wanted: Iterable[Wanted]) -> list[Values | str]:
-        return measure_jobs(blocks, (Job(source.decode, keys) for _, source, keys in wanted))
-
-    yield measure, threads
-
-
 def _measurer(blocks: Mapping[str, Block], compute: Compute) -> AbstractContextManager[tuple[Measure, int]]:
     if not compute.scheduler:
-        return _here(blocks, compute.threads)
+        return nullcontext((partial(measure_here, blocks), compute.threads))
     from histofuse.extraction.cluster import on_cluster
 
     return on_cluster(blocks, compute.scheduler, compute.workers)
@@ -150,16 +119,6 @@ def chunks_of(images: Sequence[Item], threads: int) -> Iterator[Sequence[Item]]:
         size = min(LARGEST_CHUNK - start % LARGEST_CHUNK, max(1, (len(images) - start) // (4 * threads)))
         yield images[start : start + size]
         start += size
-
-
-def _in_order(futures: Iterator[Future[Extracted]], ahead: int) -> Iterator[Extracted]:
-    running: deque[Future[Extracted]] = deque()
-    for future in futures:
-        running.append(future)
-        if len(running) > ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
 
 
 def _extract_chunk(
