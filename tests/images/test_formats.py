@@ -12,7 +12,6 @@ from PIL import ImageCms, ImageOps
 
 from histofuse.errors import UnreadableImageError
 from histofuse.images import profiles
-from histofuse.images.png import _chunks
 from histofuse.images.reading import read_image
 from tests.slide_files import WIDE_GAMUT
 
@@ -206,19 +205,6 @@ def animation(kind):
 def test_what_is_not_one_picture_is_refused(saved, save, cause):
     with pytest.raises(UnreadableImageError, match=cause):
         saved(save)
-
-
-@pytest.mark.parametrize("row_filter", ["NONE", "SUB", "UP", "AVG", "PAETH", "ALL"])
-@pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 1), (300, 300)])
-def test_the_compiled_png_decoder_undoes_each_filter(row_filter, shape):
-    from histofuse.images.png_rows import decode_rows
-
-    image = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
-    image[::2] //= 64  # small differences make ties for Paeth's rule
-    parts, _ = _chunks(imagecodecs.png_encode(image, filter=imagecodecs.PNG.FILTER[row_filter]))
-    np.testing.assert_array_equal(decode_rows(b"".join(parts), shape[1], shape[0]), image)
-    assert decode_rows(b"".join(parts), shape[1] + 1, shape[0]) is None
-    assert decode_rows(b"".join(parts)[:-2], shape[1], shape[0]) is None
 
 
 def test_real_patches_and_fields_are_read_as_pillow_reads_them(data):

@@ -160,6 +160,6 @@ def test_a_plain_image_loads_no_heavy_library(tmp_path):
     script = (
         "import sys, histofuse.images.steps; from histofuse.images.reading import read_image;"
         "read_image('a.png'); read_image('a.tif');"
-        "print(sorted({'cv2', 'PIL', 'numba', 'tifffile', 'h5py', 'openslide'} & set(sys.modules)))"
+        "print(sorted({'cv2', 'PIL', 'numba', 'h5py', 'openslide'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"

@@ -20,7 +20,6 @@ SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".sv
 FOREIGN_SLIDE_SUFFIXES = (".vsi", ".isyntax", ".kfb", ".sdpc")
 FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm", ".psd", ".nd2", ".lif", *FOREIGN_SLIDE_SUFFIXES)
 SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
-SMALL_TIFF_BYTES = 1 << 20
 _LISTED_SUFFIXES = PICTURE_SUFFIXES + SLIDE_SUFFIXES + FOREIGN_SUFFIXES
 _EXTENSION = re.compile(r"\.[A-Za-z]")  # "case 12.5" has none
 
@@ -51,19 +50,14 @@ def is_slide(path: PathName) -> bool:
         return True
     if name.lower().endswith(PICTURE_SUFFIXES) and not name.lower().endswith(TIFF_SUFFIXES):
         return False
-    from histofuse.images.plain_tiff import plain_tags
+    if not os.path.isfile(name):
+        return False
+    from tifffile import TiffFile
+
+    from histofuse.images.tiff import holds_a_slide
 
     try:
-        if not os.path.isfile(name):
-            return False
         with open(name, "rb") as file:
-            if os.fstat(file.fileno()).st_size <= SMALL_TIFF_BYTES and plain_tags(file.read()):
-                return False
-            from tifffile import TiffFile
-
-            from histofuse.images.tiff import holds_a_slide
-
-            file.seek(0)
             return holds_a_slide(TiffFile(file))
     except Exception:  # whatever is wrong with the file is reported when it is read
         return False

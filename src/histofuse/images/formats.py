@@ -8,7 +8,6 @@ from typing import BinaryIO
 from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
 from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE
-from histofuse.images.plain_tiff import decode_plain_tiff
 from histofuse.images.png import decode_png
 
 HEAD_BYTES = 132
@@ -81,8 +80,6 @@ def _decode(content: bytes, kind: str) -> Image:
     if kind == "PNG":
         return decode_png(content)
     if kind == "TIFF":
-        if (image := decode_plain_tiff(content)) is not None:
-            return image
         from histofuse.images.tiff import decode_tiff
 
         return decode_tiff(content)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -12,11 +13,12 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
 from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE, check_size, is_within_limits
-from histofuse.images.plain_tiff import HIDDEN_STACK
 from histofuse.images.samples import as_displayed, too_many_channels
 
 LARGEST_PYRAMID_AS_IMAGE = 2048  # pixels a side
 MOST_PREVIEWS = 32
+# How ImageJ and tifffile describe a stack that has only its first page listed.
+HIDDEN_STACK = re.compile(r'\nimages=(?!1\n)|"truncated": true')
 COLOUR_CHANNELS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.RGB: 3}
 
 # What is wrong with a file is raised, so tifffile need not print it too.
@@ -55,7 +57,7 @@ def open_tiff(file: BinaryIO) -> tifffile.TiffFile:
     others = list(islice(tiff.pages, 1, MOST_PREVIEWS + 2))
     if page.is_reduced and page.subifds:
         raise UnreadableImageError("the file's first page is only a preview: export it as a plain RGB image")
-    is_stack = page.imagedepth > 1 or HIDDEN_STACK.search(page.description.encode())
+    is_stack = page.imagedepth > 1 or HIDDEN_STACK.search(page.description)
     if is_stack or len(others) > MOST_PREVIEWS or not all(_is_preview(other, page) for other in others):
         raise UnreadableImageError("the file holds several pages or planes: save each as its own RGB image")
     return tiff
