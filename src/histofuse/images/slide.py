@@ -1,6 +1,5 @@
 """A whole slide: its geometry and scale, and any region of it as 8-bit sRGB. Safe to share between threads."""
 
-import ctypes
 import math
 import os
 import threading
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from openslide import OpenSlideError, OpenSlideUnsupportedFormatError, lowlevel
 from xxhash import xxh3_128
 
@@ -31,7 +29,7 @@ LEVEL_TOLERANCE = 1.02  # a level this little coarser than wanted is still used
 IDENTITY_BLOCKS, IDENTITY_BLOCK_BYTES = 256, 1 << 16
 SMALLEST_DAMAGE, MOST_DAMAGE_SEARCHES = 256, 100
 DAMAGE_GREY = 200
-OPAQUE = 0xFF000000
+OPAQUE = 255
 
 
 class _Level(NamedTuple):
@@ -132,31 +130,29 @@ class Slide:
         if max(shape) > 2 * BLOCK_SIDE:  # one pixel of a tiny thumbnail can cover more than memory holds
             finer = max(1, shape[0] // 64), max(1, shape[1] // 64)
             return resize(self.read(region._replace(shape=finer)), region.shape)
-        argb = self._read_argb(x, y, level.number, shape)
-        bgra = argb.view(np.uint8).reshape(*shape, 4)
-        image = cv2.cvtColor(resize(bgra, region.shape), cv2.COLOR_BGRA2RGB)
+        rgba = self._read_rgba(x, y, level.number, shape)
+        alpha = rgba[..., 3]
+        if has_gaps := alpha.min() < OPAQUE:
+            # Colours are averaged multiplied by alpha. Rounding up exactly undoes OpenSlide's division by it.
+            rgba = ((rgba * alpha[..., None].astype(np.uint16) + 254) // 255).astype(np.uint8)
+        image = cv2.cvtColor(resize(rgba, region.shape), cv2.COLOR_RGBA2RGB)
         if self._profile:
             image = to_srgb(image, self._profile)
-        if argb.min() < OPAQUE:
-            # The colours come multiplied by alpha, so white behind them is a sum.
-            clear = resize(255 - bgra[..., 3], region.shape)
-            image = cv2.add(image, cv2.cvtColor(clear, cv2.COLOR_GRAY2RGB))
+        if has_gaps:  # white behind them is then a sum
+            image = cv2.add(image, cv2.cvtColor(resize(OPAQUE - alpha, region.shape), cv2.COLOR_GRAY2RGB))
         return image
 
-    def _read_argb(self, x: int, y: int, level: int, shape: tuple[int, int]) -> NDArray[np.uint32]:
-        argb = np.empty(shape, np.uint32)
-        # The public call divides by alpha and copies into Pillow, and both would have to be undone.
-        request = ((ctypes.c_uint32 * argb.size).from_buffer(argb.data), x, y, level, shape[1], shape[0])
+    def _read_rgba(self, x: int, y: int, level: int, shape: tuple[int, int]) -> Image:
+        request = x, y, level, shape[1], shape[0]
         try:
-            lowlevel._read_region(self._handle, *request)
+            return np.asarray(lowlevel.read_region(self._handle, *request))
         except OpenSlideError:
             # One error spoils a handle for good and for every thread, so the fault may be another tile's.
             try:
                 self._handle = _open_handle(self.path)
-                lowlevel._read_region(_open_handle(self.path), *request)
+                return np.asarray(lowlevel.read_region(_open_handle(self.path), *request))
             except (OpenSlideError, SlideError) as error:
                 raise UnreadableImageError(f"this part of the slide is damaged ({error})") from error
-        return argb
 
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
