@@ -39,8 +39,8 @@ def test_each_kernel_is_compiled_once_whatever_it_is_given(texture):
                 describe(image, name, convention=convention)
             describe(image, name, channels="red" if descriptor.takes_channels else "rgb")
     modules = [module for name, module in sys.modules.items() if name.startswith("histofuse.descriptors.")]
-    compiled = [item for module in modules for item in vars(module).values() if is_jitted(item)]
-    kernels = [item for item in compiled if not item.targetoptions.get("no_cpython_wrapper")]
+    wrapped = [getattr(item, "__wrapped__", None) for module in modules for item in vars(module).values()]
+    kernels = list(filter(is_jitted, wrapped))
     assert max(len(item.signatures) for item in kernels) == 1
 
 
@@ -58,33 +58,40 @@ with ThreadPoolExecutor(len(names)) as pool:
     np.testing.assert_allclose(np.load(tmp_path / "values.npy"), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("cache_is_writable", [True, False])
-def test_kernels_run_where_neither_package_nor_home_can_be_written(cache_is_writable, tmp_path):
+def test_kernels_run_where_neither_package_nor_home_can_be_written(tmp_path):
     # A file in a folder's place stops even the root user from writing there.
     package, home = tmp_path / "site" / "histofuse", tmp_path / "home"
     shutil.copytree(Path(histofuse.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "descriptors" / "__pycache__").touch()
     home.touch()
-    cache = (tmp_path if cache_is_writable else home) / "cache"
     script = """
 import numpy as np
 from histofuse.descriptors.kernels import planes_of
 print(planes_of(np.arange(6, dtype=np.uint8).reshape(1, 2, 3)).ravel())
 """
-    places = {"PYTHONPATH": package.parent, "HOME": home, "XDG_CACHE_HOME": home, "HISTOFUSE_CACHE": cache}
+    places = {"PYTHONPATH": package.parent, "HOME": home, "XDG_CACHE_HOME": home}
     assert printed_by(script, **{key: str(place) for key, place in places.items()}) == "[0 3 1 4 2 5]"
-    assert [path.parents[2] for path in tmp_path.rglob("*.nbi")] == ([cache] if cache_is_writable else [])
+
+
+SPLIT_A_PIXEL = """
+import numpy as np
+from histofuse import HistofuseError
+from histofuse.descriptors.kernels import planes_of
+try:
+    print(planes_of(np.arange(3, dtype=np.uint8).reshape(1, 1, 3)).ravel())
+except HistofuseError as error:
+    print(error)
+"""
 
 
 @pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
-def test_damaged_compiled_code_is_compiled_again_and_then_kept(damaged, tmp_path):
-    script = """
-import numpy as np
-from histofuse.descriptors.kernels import _separate, planes_of
-print(planes_of(np.arange(6, dtype=np.uint8).reshape(1, 2, 3)).ravel(), len(_separate.stats.cache_hits))
-"""
-    assert printed_by(script, NUMBA_CACHE_DIR=str(tmp_path)) == "[0 3 1 4 2 5] 0"
-    os.truncate(next(tmp_path.rglob(damaged)), 100)
-    assert [printed_by(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == [
-        f"[0 3 1 4 2 5] {n}" for n in (0, 1)
-    ]
+def test_damaged_compiled_code_is_named(damaged, tmp_path):
+    assert printed_by(SPLIT_A_PIXEL, NUMBA_CACHE_DIR=str(tmp_path)) == "[0 1 2]"
+    os.truncate(file := next(tmp_path.rglob(damaged)), 100)
+    assert f"{file.parent} cannot be loaded" in printed_by(SPLIT_A_PIXEL, NUMBA_CACHE_DIR=str(tmp_path))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX limits")
+def test_kernels_run_on_a_full_disk(tmp_path):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert printed_by(full + SPLIT_A_PIXEL, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1") == "[0 1 2]"

@@ -74,8 +74,13 @@ def matrix_statistics(matrix: Matrix, *, first_level: int = 0) -> Vector:
     levels, matrix = len(matrix), matrix.astype(np.uint32)
     counts = np.pad(np.triu(matrix) + np.triu(matrix.T, 1), (0, _LEVELS - levels)).ravel()
     cells, values = np.flatnonzero(counts).astype(np.uint16), np.empty(len(STATISTICS))
-    _summarise(counts, cells, levels, first_level, False, np.empty((4, 2 * _LEVELS), np.int64), values)
+    _summarise_one(counts, cells, levels, first_level, np.empty((4, 2 * _LEVELS), np.int64), values)
     return values
+
+
+@kernel
+def _summarise_one(counts: Array, cells: Array, levels: int, first_level: int, histograms: Array, out: Array) -> None:
+    _summarise(counts, cells, levels, first_level, False, histograms, out)
 
 
 @kernel
@@ -151,7 +156,7 @@ def _moments(histogram: Array, total: int) -> tuple[float, float, float, float, 
     return mean, second / total, third / total, fourth / total, entropy / total
 
 
-@kernel
+@subroutine
 def _summarise(
     counts: Array, cells: Array, levels: int, first_level: int, paper: bool, histograms: Array, out: Array
 ) -> None:

@@ -3,20 +3,18 @@
 Numba notices a change only in a kernel's own file, so a kernel calls no compiled code from another.
 """
 
-import threading
 from collections.abc import Callable
-from contextlib import suppress
+from functools import wraps
 from typing import Any, TypeAlias
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba import NumbaError
 from numpy.typing import NDArray
 
 from histofuse.arrays import Image
 from histofuse.descriptors.inputs import check_image
-from histofuse.errors import OutputError
-from histofuse.storage import cache_folder
+from histofuse.errors import HistofuseError
 
 Planes: TypeAlias = NDArray[np.uint8]  # (channels, rows, columns), contiguous and read-only
 Array: TypeAlias = NDArray[Any]
@@ -25,43 +23,32 @@ Array: TypeAlias = NDArray[Any]
 # `_nrt` turns off reference counts, which on small patches cost as much as the work. So a kernel cannot allocate:
 # its caller passes in the arrays for results and for scratch.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_redirecting = threading.Lock()
-
-
-class _DisposableCache(FunctionCache):
-    """Numba's own raises for a damaged file or a full disk."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, to run outside the GIL, and keep the machine code for later processes."""
-    compiled = numba.njit(function, **_OPTIONS)
-    with suppress(OutputError, RuntimeError):
-        compiled._cache = _cache_for(function)  # what cache=True does, with Numba's class
-    return compiled
+    try:
+        compiled = numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # Numba can write to none of its places
+        return numba.njit(function, **_OPTIONS)
 
-
-def _cache_for(function: Callable[..., Any]) -> _DisposableCache:
-    with _redirecting:
-        with suppress(RuntimeError):  # raised when Numba can write to none of its own places
-            return _DisposableCache(function)
-        configured = numba.config.CACHE_DIR
+    @wraps(compiled, updated=())
+    def run(*arguments: Any) -> Any:
+        nonlocal compiled
         try:
-            numba.config.CACHE_DIR = str(cache_folder("kernels"))
-            return _DisposableCache(function)
-        finally:
-            numba.config.CACHE_DIR = configured
+            return compiled(*arguments)
+        except OSError:  # such as a full disk
+            compiled = numba.njit(function, **_OPTIONS)
+            return compiled(*arguments)
+        except NumbaError:
+            raise
+        except Exception as error:  # kernels raise nothing themselves, and damage can surface as any kind
+            raise HistofuseError(
+                f"compiled code in {compiled.stats.cache_path} cannot be loaded ({error}). "
+                "Delete the .nbi and .nbc files there, and they will be made again."
+            ) from error
+
+    return run
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
