@@ -2,6 +2,7 @@ import contextlib
 import subprocess
 import sys
 import unicodedata
+import zipfile
 
 import h5py
 import openpyxl
@@ -178,6 +179,11 @@ def test_tables_past_the_limits_are_refused(tmp_path, monkeypatch):
     book.save(tmp_path / "stray.xlsx")
     with pytest.raises(DataError, match="column XFD and row 1,048,576"):
         load_cohort(tmp_path / "stray.xlsx")
+    with zipfile.ZipFile(tmp_path / "stray.xlsx") as given, zipfile.ZipFile(tmp_path / "quoted.xlsx", "w") as quoted:
+        for name in given.namelist():
+            quoted.writestr(name, given.read(name).replace(b'r="XFD1048576"', b"r='XFD1048576'"))
+    with pytest.raises(DataError, match="column XFD and row 1,048,576"):
+        load_cohort(tmp_path / "quoted.xlsx")
     monkeypatch.setattr(sheets, "MOST_BYTES", 20_000)
     with pytest.raises(DataError, match="unpacks to over"):
         load_cohort(workbook(tmp_path, [["path" * 8000]]))

@@ -1,7 +1,7 @@
 """A CSV or Excel file becomes rows of text cells, within limits."""
 
 import csv
-import html
+import fnmatch
 import io
 import re
 import zipfile
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from xml.parsers import expat
 
 from histofuse.errors import DataError
 
@@ -20,8 +21,6 @@ MOST_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
 MOST_CELLS = 50_000_000  # from A1 to a sheet's farthest value
 
 _LAST_LINE = "\ud800"  # which no UTF-8 text can hold
-_FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c [^<>]{0,200}?\br="([A-Z]{1,9})([0-9]{1,12})"[^<>/]{0,200}>')
-_FORMAT_CODE = re.compile(rb'formatCode="([^"]{2,255})"')
 _PADDED = re.compile(r"""((?:"[^"]*"|\\.|-)*)(0+)""")
 
 Rows = Iterator[list[str]]
@@ -99,27 +98,40 @@ def _refuse_oversized_workbook(path: Path, content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
             raise _too_large(path, f"unpacks to over {MOST_BYTES // 10**6} MB")
-        for name in archive.namelist():
-            if not name.startswith("xl/worksheets/"):
-                continue
-            columns, last_row = {b"A"}, 1
-            for cell in _FILLED_CELL.finditer(archive.read(name)):
-                columns.add(cell[1])
-                last_row = max(last_row, int(cell[2]))
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            columns, last_row, place = {"A"}, 1, "A1"
+            for tag, attributes in _elements(archive, name):
+                if tag == "c":
+                    place = attributes.get("r", "A1")
+                elif tag in ("v", "is", "f"):  # a cell that has only a style costs nothing
+                    columns.add(letters := place.rstrip("0123456789"))
+                    last_row = max(last_row, int(place[len(letters) :]))
             last_column = max(columns, key=lambda letters: (len(letters), letters))
-            width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last_column)))
+            width = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(last_column)))
             if width * last_row > MOST_CELLS or last_row > MOST_ROWS:
                 raise DataError(
-                    f"{path.name} has values as far as column {last_column.decode()} and row {last_row:,}, past the "
+                    f"{path.name} has values as far as column {last_column} and row {last_row:,}, past the "
                     f"limit of {MOST_CELLS:,} cells. Delete the stray values, or save the table as CSV."
                 )
+
+
+def _elements(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Stream the tag and attributes of each element in one of a workbook's XML files."""
+    parser, found = expat.ParserCreate(), []
+    parser.StartElementHandler = lambda tag, attributes: found.append((tag.rpartition(":")[2], attributes))
+    with archive.open(name) as file:
+        while piece := file.read(1 << 16):
+            parser.Parse(piece)
+            yield from found
+            found.clear()
 
 
 def _padded_numbers(content: bytes) -> dict[str, list[tuple[int, int, str]]]:
     """Where 7 is shown as 007 or P007. Only openpyxl reads formats, and it is too slow to use when there is none."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        styles = archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else b""
-    if not any(_PADDED.fullmatch(html.unescape(code.decode())) for code in _FORMAT_CODE.findall(styles)):
+        styles = _elements(archive, "xl/styles.xml") if "xl/styles.xml" in archive.namelist() else ()
+        codes = {attributes.get("formatCode", "") for _, attributes in styles} - {"0"}
+    if not any(len(code) < 256 and _PADDED.fullmatch(code) for code in codes):
         return {}
     import openpyxl
 
