@@ -1,6 +1,7 @@
 """The one thread pool, and the thread counts that it borrows."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -67,3 +68,18 @@ def test_overlapping_calls_leave_the_thread_counts_as_they_found_them(three_thre
         assert (meanwhile, thread_counts()) == ({1}, {3})
         with threadpool_limits(2, "blas"):  # the caller can still set them
             assert thread_counts() == {2, 3}
+
+
+def test_overlapping_training_keeps_its_seeds_and_the_callers_random_state():
+    import torch
+
+    from histofuse.learning.training import seeded
+
+    def draws(seed):
+        with seeded(seed):
+            return [time.sleep(0.001) or torch.rand(1).item() for _ in range(10)]
+
+    before, alone = torch.get_rng_state(), list(map(draws, range(3)))
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(draws, range(3))) == alone
+    assert torch.equal(torch.get_rng_state(), before)

@@ -5,18 +5,22 @@ import logging
 import sys
 import warnings
 
+from histofuse.cli.allocator import memory_reused
 from histofuse.errors import HistofuseError
+from histofuse.learning.allocator import while_training
 
 REFUSED, INTERRUPTED = 2, 130
 
 
 def main() -> None:
     gc.set_threshold(200_000)  # collecting during the imports would add a third to their time
+    while_training.set(memory_reused)
     log = logging.getLogger("histofuse")
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     log.propagate = False
     logging.getLogger("distributed.client").disabled = True  # it prints tracebacks of a failure that we report
+    logging.getLogger("tifffile").disabled = True  # likewise
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", module="PIL")  # a damaged file is reported by name instead

@@ -1,7 +1,6 @@
 """The formats and colour modes that Pillow decodes."""
 
 import io
-import warnings
 from typing import BinaryIO
 
 import imagecodecs
@@ -16,9 +15,6 @@ from histofuse.images.samples import as_displayed
 ORIENTATION_TAG = 274
 END_OF_JPEG = b"\xff\xd9"
 AS_THEY_ARE = {"L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F"}
-
-# Pillow warns of sizes that are within our own limit.
-warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
 
 
 def open_picture(file: BinaryIO, kind: str) -> PIL.Image.Image:

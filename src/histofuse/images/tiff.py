@@ -1,7 +1,6 @@
 """Any TIFF: which ones are slides, which hold one picture, and its pixels."""
 
 import io
-import logging
 import re
 from itertools import islice
 from typing import Any, BinaryIO
@@ -20,9 +19,6 @@ MOST_PREVIEWS = 32
 # How ImageJ and tifffile describe a stack that has only its first page listed.
 HIDDEN_STACK = re.compile(r'\nimages=(?!1\n)|"truncated": true')
 COLOUR_CHANNELS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.RGB: 3}
-
-# What is wrong with a file is raised, so tifffile need not print it too.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def holds_a_slide(tiff: tifffile.TiffFile) -> bool:

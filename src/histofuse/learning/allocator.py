@@ -1,27 +1,9 @@
-"""Keep freed memory in the process while a network trains."""
+"""A hook by which the program that owns the process may tune its memory allocator while a network trains."""
 
-import ctypes
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from malloc.h
-_KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
-_USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}  # where glibc's own tuning ends up
-
-
-@contextmanager
-def memory_reused() -> Iterator[None]:
-    """glibc returns each step's activations to the kernel. Faulting them in again is a third of a small CNN's time."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    try:
-        for setting in _KEEPING.items():
-            libc.mallopt(*setting)
-        yield
-    finally:
-        for setting in _USUAL.items():
-            libc.mallopt(*setting)
-        libc.malloc_trim(0)
+while_training: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar(
+    "while_training", default=nullcontext
+)

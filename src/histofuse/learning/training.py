@@ -1,6 +1,7 @@
 """The one loop that trains every network: seeded, validated, and resumed from its last epoch if it was killed."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -14,13 +15,14 @@ from torch.nn import functional
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.errors import RecipeError
-from histofuse.learning.allocator import memory_reused
+from histofuse.learning.allocator import while_training
 from histofuse.learning.checkpoints import Checkpoint, Epoch
 from histofuse.learning.rows import Rows
 from histofuse.progress import progress
 
 TRAINING_VERSION = 1
 _VALUES_SCORED_AT_A_TIME = 500_000
+_seeding = threading.RLock()
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -47,10 +49,10 @@ class Examples:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed PyTorch, and leave the caller's own random state as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed % 2**63)
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed PyTorch, and leave the caller's own random state as it was. Threads share that state, so they take turns."""
+    with _seeding, torch.random.fork_rng(devices=[device] if device.startswith("cuda") else []):
+        (torch if device != "cpu" else torch.default_generator).manual_seed(seed % 2**63)
         yield
 
 
@@ -69,10 +71,10 @@ def train(
     checkpoint = Checkpoint(_key(network, examples, schedule, (identity, device)), network, optimiser)
     history = checkpoint.history
     steps = math.ceil(len(_draw(examples, schedule, 0)) / schedule.batch)
-    with memory_reused(), progress("Training", steps * (schedule.epochs - len(history))) as advance:
+    with while_training.get()(), progress("Training", steps * (schedule.epochs - len(history))) as advance:
         while len(history) < schedule.epochs and len(history) - checkpoint.best_epoch != (schedule.patience or -1):
             network.train()
-            with seeded(schedule.seed * 100_003 + len(history)):
+            with seeded(schedule.seed * 100_003 + len(history), device):
                 order = _draw(examples, schedule, len(history))
                 loss, gradient = _epoch(forward, optimiser, examples, order, schedule, device, advance)
             if not math.isfinite(loss):
