@@ -9,6 +9,7 @@ import imagecodecs
 import numpy as np
 import openslide
 import pytest
+import tifffile
 
 from histofuse.errors import OptionError, SlideError, UnreadableImageError
 from histofuse.images.reading import open_source, read_image
@@ -173,7 +174,7 @@ def test_the_thumbnail_of_one_level_needs_little_memory(path, side):
     thumbnail = slide.thumbnail(side)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 40e6  # the level takes 192 MB
+    assert peak < 60e6  # the level takes 192 MB
     assert thumbnail.shape == ((150, 200, 3) if side == 200 else (1, 1, 3))
     assert side == 1 or thumbnail[78, 103, 1] < 130
 
@@ -242,3 +243,11 @@ def test_the_tint_of_a_scanner_does_not_change_real_tissue(data, tint):
     overview = open_slide(data / "slides/CMU-1-Small-Region.svs").thumbnail(186)
     plain, tinted = tissue_mask(overview, 8), tissue_mask((overview * tint).astype(np.uint8), 8)
     assert (plain != tinted).mean() < 0.02
+
+
+def test_every_partly_clear_colour_is_shown_on_white_exactly(path):
+    alpha, colour = np.indices((256, 256), np.uint8)
+    colour = np.minimum(colour, alpha)  # stored multiplied by alpha
+    stored = np.dstack([colour] * 3 + [alpha])
+    tifffile.imwrite(path, stored, tile=(256, 256), photometric="rgb", extrasamples=["assocalpha"])
+    np.testing.assert_array_equal(open_slide(path).thumbnail(256)[..., 0], colour + (255 - alpha))

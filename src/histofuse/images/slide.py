@@ -134,7 +134,8 @@ class Slide:
         alpha = rgba[..., 3]
         if has_gaps := alpha.min() < OPAQUE:
             # Colours are averaged multiplied by alpha. Rounding up exactly undoes OpenSlide's division by it.
-            rgba = ((rgba * alpha[..., None].astype(np.uint16) + 254) // 255).astype(np.uint8)
+            edge = (alpha > 0) & (alpha < OPAQUE)
+            rgba[edge, :3] = (rgba[edge, :3] * rgba[edge, 3:].astype(np.uint16) + 254) // 255
         image = cv2.cvtColor(resize(rgba, region.shape), cv2.COLOR_RGBA2RGB)
         if self._profile:
             image = to_srgb(image, self._profile)
@@ -145,12 +146,12 @@ class Slide:
     def _read_rgba(self, x: int, y: int, level: int, shape: tuple[int, int]) -> Image:
         request = x, y, level, shape[1], shape[0]
         try:
-            return np.asarray(lowlevel.read_region(self._handle, *request))
+            return np.array(lowlevel.read_region(self._handle, *request))
         except OpenSlideError:
             # One error spoils a handle for good and for every thread, so the fault may be another tile's.
             try:
                 self._handle = _open_handle(self.path)
-                return np.asarray(lowlevel.read_region(_open_handle(self.path), *request))
+                return np.array(lowlevel.read_region(_open_handle(self.path), *request))
             except (OpenSlideError, SlideError) as error:
                 raise UnreadableImageError(f"this part of the slide is damaged ({error})") from error
 
