@@ -35,7 +35,7 @@ class SlideSummary:
         restored = iter(distinct_stems([path for _, name, path in listed if not _could_name(name, path)], intact))
         self._slides: dict[str, tuple[str, list[str]]] = {}
         for row, name, path in listed:
-            self._slides.setdefault(os.path.realpath(path), (name if _could_name(name, path) else next(restored), row))
+            self._slides.setdefault(_resolved(path), (name if _could_name(name, path) else next(restored), row))
 
     def names_for(self, slides: Sequence[Path]) -> list[str]:
         """Name the slides' outputs. A slide keeps its name and takes no other's: two cases may each have an HE.svs."""
@@ -43,13 +43,13 @@ class SlideSummary:
         taken = [file.name.removesuffix(TILES) for file in self._folder.path.glob(f"*{TILES}")]
         taken += [name for name, _ in self._slides.values()]
         paths = [printable(os.path.abspath(slide)) for slide in slides]
-        known = [self._slides.get(os.path.realpath(path)) for path in paths]
+        known = [self._slides.get(_resolved(path)) for path in paths]
         fresh = iter(distinct_stems([path for path, own in zip(paths, known, strict=True) if not own], taken))
         return [own[0] if own else next(fresh) for own in known]
 
     def with_slide(self, values: Mapping[str, object]) -> bytes:
         """Add or renew one slide's row, and return the file's new content."""
-        table, known = self._table, self._slides.get(os.path.realpath(str(values["path"])))
+        table, known = self._table, self._slides.get(_resolved(str(values["path"])))
         row = known[1] if known else table.add_row()
         if not values["model"] or table.get(row, "model") != values["model"]:  # models may differ in their classes
             for heading in table.headings:
@@ -58,6 +58,13 @@ class SlideSummary:
         for heading, value in values.items():
             table.set(row, heading, value)
         return table.content()
+
+
+def _resolved(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except ValueError:  # a name that no file can have on this machine
+        return path
 
 
 def _could_name(name: str, path: str) -> bool:
