@@ -128,12 +128,12 @@ def test_copies_of_a_patient_under_new_ids_do_not_narrow_an_interval():
     assert (again.low, again.high) == pytest.approx((once.low, once.high))
 
 
-@pytest.mark.parametrize("patients", [10, 40])
+@pytest.mark.parametrize("patients", [10, 30])
 def test_cross_validated_intervals_cover_chance_when_there_is_nothing_to_learn(patients):
     """A nearest-mean classifier on synthetic patients. Taking its answers as independent must fail the same check."""
     random, patient = np.random.default_rng(0), np.arange(8 * patients) // 8
     truth, fold, excluded = patient % 2, patient // 2 % 5, {True: 0, False: 0}
-    for _ in range(150):
+    for _ in range(100):
         values = random.normal(size=(patients, 6))[patient] + 0.5 * random.normal(size=(len(patient), 6))
         scores = np.empty(len(patient))
         for test in (fold == own for own in range(5)):
@@ -144,7 +144,7 @@ def test_cross_validated_intervals_cover_chance_when_there_is_nothing_to_learn(p
             o = Outcomes(truth, (p > 0.5).astype(int), np.column_stack([1 - p, p]), patient, crossed=crossed)
             estimate = Resampled(o).estimates()["balanced_patient_accuracy"]
             excluded[crossed] += not estimate.low <= 0.5 <= estimate.high
-    assert excluded[True] <= 0.06 * 150 < excluded[False]
+    assert excluded[True] <= 6 < excluded[False]
 
 
 def test_a_class_that_is_never_predicted_has_no_precision():

@@ -6,7 +6,7 @@ import numpy as np
 
 from histofuse.arrays import Indices, Mask, Matrix, Vector
 from histofuse.errors import OptionError
-from histofuse.metrics.bounds import patients_needed, upper_bound
+from histofuse.metrics.bounds import CONFIDENCE, patients_needed, upper_bound
 from histofuse.metrics.intervals import Resampled
 from histofuse.metrics.outcomes import Outcomes, mean_by
 from histofuse.metrics.scores import HEADLINE, class_scores
@@ -107,14 +107,29 @@ def _reaching(levels: Vector, values: Vector, patients: Indices, counted: Mask |
 def _threshold_for(sensitivity: float, held_out: HeldOut) -> tuple[float, float]:
     """Find the highest threshold whose bound reaches `sensitivity`, and that bound.
 
-    It must hold with images counted equally, and with patients. If none does, every held-out positive image is found.
+    It must hold with images counted equally, and with patients. Too few patients show no such threshold, whatever
+    their record. It is then extrapolated from the spread of their log-odds, and the bound says how much is shown.
     """
     positive = held_out.targets == 1
     values, patients = held_out.probabilities[positive, 1], held_out.patients[positive]
-    lowest = np.sort(values)[: int(len(values) * (1 - sensitivity)) + 1]
-    tried = np.unique(lowest[np.linspace(0, len(lowest) - 1, _THRESHOLDS_TRIED).round().astype(int)])
-    found = _reaching(tried, values, patients, True)
-    images = found[:, :1]
-    shown = 1 - np.maximum(upper_bound(images - found, images), upper_bound(1 - found / images, np.ones_like(images)))
-    chosen = np.flatnonzero(shown >= sensitivity).max(initial=0)
-    return float(tried[chosen]), float(shown[chosen])
+
+    def bounds(thresholds: Vector) -> Vector:
+        found = _reaching(np.r_[0, thresholds], values, patients, True)
+        images, missed = found[:, :1], found[:, :1] - found[:, 1:]
+        return 1 - np.maximum(upper_bound(missed, images), upper_bound(missed / images, np.ones_like(images)))
+
+    tried = np.unique(np.quantile(values, np.linspace(0, 1 - sensitivity, _THRESHOLDS_TRIED), method="lower"))
+    shown = bounds(tried)
+    threshold = tried[np.flatnonzero(shown >= min(sensitivity, shown[0]))[-1]]
+    if shown[0] < sensitivity:
+        threshold = min(threshold, _tolerance_limit(values, len(np.unique(patients)), sensitivity))
+    return float(threshold), float(bounds(np.r_[threshold])[0])
+
+
+def _tolerance_limit(probabilities: Vector, patients: int, share: float) -> float:
+    """Bound from below the probability that `share` of new images exceed, if their log-odds are normal."""
+    from scipy.special import expit, logit, nctdtrit, ndtri
+
+    log_odds, root = logit(np.clip(probabilities, 1e-12, 1 - 1e-12)), np.sqrt(patients)
+    deviations = nctdtrit(max(patients - 1, 1), ndtri(min(share, 0.999)) * root, CONFIDENCE) / root
+    return float(expit(log_odds.mean() - deviations * log_odds.std()))

@@ -28,7 +28,9 @@ def predict(
     if folder:
         folder.check([record_name, patients_name] if inputs.patients else [record_name])
     loaded = loaded.for_work(how.compute, len(inputs.images))
-    predictions = Predictions(loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute))
+    predictions = Predictions(
+        loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute, inputs.patients)
+    )
     if folder:
         contents: dict[str, str | Columns] = {name: predictions.columns(), record_name: json_text(loaded.record())}
         if inputs.patients:
