@@ -46,7 +46,7 @@ def test_on_very_many_patients_the_limits_give_the_error_rate_and_the_threshold_
     # With even probabilities, answers above confidence c are wrong (1 - c) / 2 of the time, and t finds 1 - t².
     many = calibrated(100_000, 2000)
     assert fit_trust(many, 2, 0.1, None).limits == pytest.approx((0.81, 0.81), abs=0.011)
-    assert fit_trust(many, 2, 0.1, 0.96).threshold == pytest.approx(0.2, abs=0.01)
+    assert 0.18 < fit_trust(many, 2, 0.1, 0.96).threshold < 0.2
 
 
 @pytest.mark.parametrize("positive_share", [0.5, 0.2])

@@ -17,6 +17,11 @@ def value(scored, name="balanced_patient_accuracy"):
     return scored["scores"][name]["value"]
 
 
+def used_for_diagnosis(table):
+    familiar = table["status"] != "unfamiliar"
+    return table[familiar | ~familiar.groupby([table["repeat"], table["patient"]]).transform("any")]
+
+
 def test_the_files_agree_with_each_other(synthetic, tiny_recipe, tmp_path):
     histofuse.evaluate(synthetic, tiny_recipe, out=tmp_path, repeats=2, stress=True)
     table, metrics = pd.read_csv(tmp_path / "predictions.csv"), json.loads((tmp_path / "metrics.json").read_text())
@@ -28,7 +33,9 @@ def test_the_files_agree_with_each_other(synthetic, tiny_recipe, tmp_path):
     assert value(metrics["overall"], "auc") == pytest.approx(roc_auc_score(table["label"], table["p_malignant"]))
     by_fold = right.groupby([table["repeat"], table["fold"]]).mean()
     assert metrics["by_fold"]["deviation"]["image_accuracy"] == pytest.approx(by_fold.std())
-    diagnosed = table.groupby(["patient", "label"])["p_malignant"].mean().ge(0.5).reset_index()
+    diagnosed = (
+        used_for_diagnosis(table).groupby(["repeat", "patient", "label"])["p_malignant"].mean().ge(0.5).reset_index()
+    )
     expected = (diagnosed["p_malignant"] == (diagnosed["label"] == "malignant")).mean()
     assert value(metrics["by_patient"]["diagnosis"], "image_accuracy") == pytest.approx(expected)
     colour = histofuse.evaluate(synthetic, "colour-only", repeats=2).metrics
@@ -36,7 +43,12 @@ def test_the_files_agree_with_each_other(synthetic, tiny_recipe, tmp_path):
     assert set(metrics["stress"]) == {"restained", "blurred", "recompressed"}
     assert value(metrics["stress"]["blurred"], "auc") != value(metrics["overall"], "auc")
     assert "synthetic" in metrics["summary"]
-    assert "colour alone" in metrics["verdict"]
+    assert f"Of all the images, {right.mean():.0%} were right" in metrics["summary"]
+    assert (
+        f"Its AUC is {value(metrics['overall'], 'auc'):.2f} against {value(colour['overall'], 'auc'):.2f}"
+        in metrics["verdict"]
+    )
+    assert "stain" not in metrics["verdict"]
 
 
 def test_results_follow_the_seed_and_not_the_threads(synthetic):
@@ -96,7 +108,8 @@ def test_without_patient_ids_only_an_image_split_runs_and_says_so(synthetic_file
     histofuse.evaluate(table, "colour-only", split="image", out=tmp_path)
     assert all("Patients were ignored" in (tmp_path / name).read_text() for name in ("report.html", "metrics.json"))
     assert set(pd.read_csv(tmp_path / "predictions.csv")["split"]) == {"image"}
-    assert "Patients were ignored" in repr(histofuse.train(table, "colour-only", split="image"))
+    assert not any("atient accuracy" in (tmp_path / name).read_text() for name in ("report.html", "metrics.json"))
+    assert "patients were ignored" in repr(histofuse.train(table, "colour-only", split="image"))
 
 
 def test_a_second_cohort(synthetic, synthetic_files, tmp_path):
@@ -179,7 +192,9 @@ def test_an_untested_class_is_named_beside_the_score(synthetic_files, tmp_path):
 
 def test_in_two_stages_a_patient_is_answered_as_predict_would(data):
     result = histofuse.evaluate(data / "breakhis", "three-channel+two_stage=true", target="subtype")
-    malignant = result.predictions.filter(like="_carcinoma").sum(axis=1).groupby(result.predictions["patient"]).mean()
+    used = used_for_diagnosis(result.predictions)
+    assert len(used) < len(result.predictions)
+    malignant = used.filter(like="_carcinoma").sum(axis=1).groupby(used["patient"]).mean()
     answers = {row["patient"]: row["diagnosis"] for row in result.metrics["by_patient"]["patients"] if row["diagnosis"]}
     assert len(answers) > 20
     assert {name: own.endswith("carcinoma") for name, own in answers.items()} == (

@@ -135,12 +135,15 @@ def test_runs_at_the_same_time_lose_no_slide(tiny_model, patches, tmp_path, monk
 def test_a_model_of_subtypes_gives_the_share_called_malignant(synthetic_files, patches, tmp_path, two_stage):
     rows = [(*row, f"{row[1][0]}{int(row[2][-2:]) // 2 % 2}") for row in rows_of(synthetic_files)]
     table = write_table(tmp_path / "cases.csv", rows, ("path", "label", "patient", "subtype"))
-    settings = {"two_stage": two_stage, "error_rate": 0.45}
+    settings = {"two_stage": two_stage, "error_rate": 0.8}
     histofuse.train(table, "three-channel", target="subtype", settings=settings, mpp=0.5, out=tmp_path / "m.hfm")
     histofuse.slide(tmp_path / "m.hfm", write_slide(tmp_path / "s.tif", (3072, 2560), patches), out=tmp_path)
     tiles, summary = pd.read_csv(tmp_path / "s.tiles.csv"), pd.read_csv(tmp_path / "summary.csv").iloc[0]
     called = tiles["predicted"].where(tiles["status"] == "ok")
     assert 0 < summary["share_malignant"] == pytest.approx(called.isin(["m0", "m1"]).mean())
+    familiar = tiles["predicted"].where(tiles["status"] != "unfamiliar")
+    assert summary["called_malignant"] == pytest.approx(familiar.isin(["m0", "m1"]).mean())
+    assert summary["called_malignant"] + summary["called_benign"] > 1 - summary["share_not_judged"]
     assert summary["subtype_share_m0"] == pytest.approx((called == "m0").mean())
     assert summary[["share_benign", "share_malignant", "share_not_judged"]].sum() == pytest.approx(1)
     assert '<select id="layer"><option>malignant</option>' in (tmp_path / "s.html").read_text(encoding="utf-8")
