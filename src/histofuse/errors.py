@@ -32,16 +32,20 @@ class RecipeError(HistofuseError):
     """A recipe, or one of its settings, is unknown or invalid."""
 
 
+class MissingExtraError(HistofuseError):
+    """The work needs an optional part of the install."""
+
+
 class WeightsError(HistofuseError):
     """A pretrained network cannot be fetched or built."""
 
 
 class UnknownEncoderError(WeightsError):
-    """`name` is no short name, timm model, hub id or local file."""
+    """`name` is no short name, timm model, hub id or local file. `caveat` says if timm could not be asked."""
 
-    def __init__(self, message: str, name: str = "") -> None:
-        super().__init__(message)
-        self.name = name
+    def __init__(self, message: str, name: str = "", caveat: str = "") -> None:
+        super().__init__(f"{message} {caveat}".rstrip())
+        self.name, self.caveat = name, caveat
 
 
 class GatedWeightsError(WeightsError):

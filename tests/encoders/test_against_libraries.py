@@ -1,5 +1,7 @@
 """Exported networks against the libraries that define them, with real weights where they can be had."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 import timm
@@ -40,11 +42,12 @@ def normalised(pixels):
 
 def hooked(network, modules, inputs):
     found = {}
-    for name in modules:
-        network.get_submodule(name).register_forward_hook(
-            lambda _m, _i, out, name=name: found.update({name: out.clone()})
-        )
-    with torch.no_grad():
+    with torch.no_grad(), ExitStack() as hooks:
+        for name in modules:
+            hook = network.get_submodule(name).register_forward_hook(
+                lambda _m, _i, out, name=name: found.update({name: out.clone()})
+            )
+            hooks.enter_context(hook)
         network.eval()(inputs)
     return [found[name].numpy() for name in modules]
 

@@ -8,6 +8,7 @@ from torch import nn
 from histofuse.encoders.network import Architecture
 from histofuse.encoders.small_cnns import SMALL_CNNS
 from histofuse.errors import WeightsError
+from histofuse.extras import require_extra
 
 # Arguments through which a library would read a file, or fetch weights or code.
 _REACHING_OUT = ("pretrained", "checkpoint", "cache", "backbone", "implementation", "auto_map", "quantization", "path")
@@ -45,12 +46,9 @@ def timm_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def import_transformers() -> ModuleType:
-    try:
-        import transformers
-    except ImportError as error:
-        raise WeightsError(
-            "this encoder is in the transformers format. Install the extra: pip install '.[transformers]'"
-        ) from error
+    require_extra("transformers", "an encoder in the transformers format")
+    import transformers
+
     return transformers
 
 

@@ -107,12 +107,15 @@ class CutNetwork(nn.Module):
             value = self.head(value)
         if value.ndim == 2:
             return value[:, :, None, None]
-        shape = [int(length) for length in value.shape]
+        shape = value.shape
         if value.ndim == 3:  # tokens: the patches come last, after any class and register tokens
-            side = math.isqrt(shape[1])
+            side = self.grid_side(shape[1])
             return value[:, shape[1] - side * side :].transpose(1, 2).reshape(-1, shape[2], side, side)
         channels_last = shape[1] == shape[2] != shape[3]
         return value.permute(0, 3, 1, 2) if channels_last else value
+
+    def grid_side(self, tokens: int) -> int:
+        return math.isqrt(tokens)
 
     def _source(self, layer: str) -> str:
         return self.architecture.aliases.get(layer, layer)

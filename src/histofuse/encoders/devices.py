@@ -7,7 +7,10 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
+from histofuse.encoders.openvino_core import has_bfloat16
 from histofuse.errors import OptionError
+from histofuse.extras import has_extra, needs_extra, require_extra
+from histofuse.progress import log
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,20 @@ def choose_hardware(device: str, precision: str) -> Hardware:
     if precision not in ("full", "fast"):
         raise OptionError(f"--precision is full or fast, not '{precision}'.")
     if device == "auto":
-        device = next((kind for kind in ("cuda", "mps") if _might_have(kind) and _has(kind)), "cpu")
+        device = _best_device()
     elif device != "cpu" and not _has(device):
         raise OptionError(f"PyTorch finds no device '{device}' here. Use auto, cpu, cuda, cuda:N or mps.")
     if device == "cpu" and precision == "fast":
-        from histofuse.encoders.openvino_runner import has_bfloat16
-
         precision = "fast" if has_bfloat16() else "full"
     return Hardware(device, precision)
+
+
+def _best_device() -> str:
+    kinds = [kind for kind in ("cuda", "mps") if _might_have(kind)]
+    if kinds and not has_extra("torch"):
+        log.info("Using the CPU: %s", needs_extra("torch", "this machine's GPU"))
+        return "cpu"
+    return next(filter(_has, kinds), "cpu")
 
 
 @cache
@@ -48,6 +57,7 @@ def _might_have(kind: str) -> bool:
 
 
 def _has(device: str) -> bool:
+    require_extra("torch", f"--device {device}")
     import torch
 
     kind, _, number = device.partition(":")

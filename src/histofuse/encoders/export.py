@@ -1,55 +1,87 @@
-"""Trace a cut network to ONNX, keeping only the weights that run before the cut."""
+"""Export a cut network to ONNX, keeping only the weights that run before the cut."""
 
-import io
+import threading
 import warnings
+from collections.abc import Mapping
+from importlib.metadata import version
 
 import onnx
-import safetensors.numpy
 import torch
+import xxhash
+from torch import Tensor, nn
+from torch.export import Dim
 
+from histofuse.encoders.binding import bind_weights, nodes_within
 from histofuse.encoders.cutting import CutNetwork
-from histofuse.encoders.network import Network
+from histofuse.encoders.network import EXPORT_VERSION, Network
 from histofuse.errors import RecipeError
+from histofuse.storage import keep, kept
+
+_EXPORTING = threading.Lock()  # torch.export keeps its state in globals
+
+
+class _WeightsAsInputs(nn.Module):
+    """Calls a network with given weights, so that the exporter can neither fold nor merge them."""
+
+    def __init__(self, cut: CutNetwork) -> None:
+        super().__init__()
+        # Not a submodule: torch.export follows the calls of those, and would fail when the cut leaves one early.
+        self._held = (cut,)
+
+    def forward(self, pixels: Tensor, weights: dict[str, Tensor]) -> tuple[Tensor, ...]:
+        return torch.func.functional_call(self._held[0], weights, (pixels,), tie_weights=False)
 
 
 def export(cut: CutNetwork) -> Network:
+    """The network as data. Its graph does not depend on its weights, so it is traced once and kept in the cache."""
     cut = cut.cpu().eval()
-    outputs = [f"map{position}" for position in range(len(cut.layers))]
-    traced = io.BytesIO()
+    name, size = cut.architecture.name, cut.architecture.size
     try:
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        with torch.no_grad():
             shapes = tuple((maps.shape[1], maps.shape[2], maps.shape[3]) for maps in cut(cut.blank(1)))
-            # The tracing exporter takes a tenth of the time of torch.export, and follows the early stop.
-            torch.onnx.export(
-                cut,
-                (cut.blank(),),
-                traced,  # type: ignore[arg-type]
-                dynamo=False,
-                export_params=False,
-                do_constant_folding=False,
-                opset_version=17,
-                input_names=["pixels"],
-                output_names=outputs,
-                dynamic_axes={name: {0: "images"} for name in ["pixels", *outputs]},
-            )
+        unbound = _cached_graph(cut)
     except RuntimeError as error:
-        name, size = cut.architecture.name, cut.architecture.size
-        cause = str(error).splitlines()[0]
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise RecipeError(
             f"cannot run {name} on {size} × {size} pixels: {cause}\nTry another size or layer."
         ) from error
+    arrays = {name: tensor.numpy() for name, tensor in _weights(cut).items()}
+    return Network(cut.architecture, cut.layers, shapes, *bind_weights(unbound, range(len(shapes)), size, arrays))
 
-    model = onnx.load_model_from_string(traced.getvalue())
-    state = cut.state_dict()
-    # The tracer merges weights that happen to be equal. PyTorch needs each under its own name.
-    for node in [node for node in model.graph.node if node.op_type == "Identity" and node.output[0] in state]:
-        model.graph.node.remove(node)
-    used = {name for node in model.graph.node for name in node.input}
-    weights = {name: tensor.contiguous().numpy() for name, tensor in state.items() if name in used}
-    del model.graph.input[1:]
-    for name, array in weights.items():
-        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-        model.graph.initializer.add(
-            name=name, dims=array.shape, data_type=kind, data_location=onnx.TensorProto.EXTERNAL
+
+def trace(cut: CutNetwork, free_axes: Mapping[str, tuple[int, ...]]) -> onnx.ModelProto:
+    """The ONNX graph whose inputs are `pixels` and each weight. `free_axes` of these may have any length."""
+    weights = _weights(cut)
+    free = {name: dict.fromkeys(free_axes.get(name, ()), Dim.DYNAMIC) for name in ["pixels", *weights]}
+    with _EXPORTING, torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        program = torch.export.export(
+            _WeightsAsInputs(cut).eval(),
+            (cut.blank(), weights),
+            dynamic_shapes=(free.pop("pixels"), free),
+            strict=False,
         )
-    return Network(cut.architecture, cut.layers, shapes, model.SerializeToString(), safetensors.numpy.save(weights))
+        converted = torch.onnx.export(program, input_names=["pixels", *weights], opset_version=18, verbose=False)
+    assert converted is not None
+    model = converted.model_proto
+    # The exporter's notes hold stack traces, with the paths of this machine.
+    graph = model.graph
+    del graph.value_info[:]
+    for part in (model, graph, *nodes_within(graph.node), *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    return model
+
+
+def _weights(cut: CutNetwork) -> dict[str, Tensor]:
+    """All that is learned. The normalisation belongs to the architecture, and stays in the graph."""
+    return {name: own.contiguous() for name, own in cut.state_dict().items() if name not in ("mean", "scale")}
+
+
+def _cached_graph(cut: CutNetwork) -> onnx.ModelProto:
+    libraries = [version(library) for library in ("torch", "onnxscript", cut.architecture.library)]
+    identity = repr((EXPORT_VERSION, libraries, cut.architecture, cut.layers, cut))
+    name = f"{xxhash.xxh3_128_hexdigest(identity.encode())}.unbound"
+    if content := kept("networks", name):
+        return onnx.load_model_from_string(content)
+    model = trace(cut, {"pixels": (0,)})
+    keep("networks", name, model.SerializeToString())
+    return model

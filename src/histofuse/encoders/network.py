@@ -10,6 +10,8 @@ import xxhash
 
 from histofuse.arrays import Matrix
 
+EXPORT_VERSION = 1
+
 Library = Literal["timm", "torchvision", "transformers", "histofuse"]
 
 # Layers that every network has, beside its own modules.

@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,30 +13,10 @@ import xxhash
 from histofuse.arrays import Matrix
 from histofuse.encoders.devices import usable_cores
 from histofuse.encoders.network import Network
+from histofuse.encoders.openvino_core import openvino_core
 from histofuse.storage import keep, kept
 
 _FIRST_CALL = threading.Lock()
-
-
-@cache
-def _core() -> Any:
-    # OpenVINO's converter sends a usage event when imported. The package does without it if it cannot be found.
-    blocked = "openvino.tools.ovc" not in sys.modules
-    if blocked:
-        sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-    try:
-        import openvino
-    finally:
-        if blocked:
-            del sys.modules["openvino.tools.ovc"]
-    return openvino.Core()
-
-
-def has_bfloat16() -> bool:
-    try:
-        return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    except ImportError:  # it is installed on x86-64 only
-        return False
 
 
 def openvino_run(network: Network, batch: int) -> Callable[[Matrix], Sequence[Matrix]]:
@@ -58,7 +37,7 @@ def openvino_run(network: Network, batch: int) -> Callable[[Matrix], Sequence[Ma
 
 
 def _compiled(network: Network, batch: int) -> Any:
-    core, cores = _core(), usable_cores()
+    core, cores = openvino_core(), usable_cores()
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16",
         "NUM_STREAMS": cores,
@@ -89,5 +68,6 @@ def _with_weights(network: Network) -> bytes:
 
     model, arrays = onnx.load_model_from_string(network.graph), network.arrays()
     for tensor in model.graph.initializer:
-        tensor.CopyFrom(onnx.numpy_helper.from_array(arrays[tensor.name], tensor.name))
+        if tensor.name in arrays:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(arrays[tensor.name], tensor.name))
     return bytes(model.SerializeToString())

@@ -14,7 +14,7 @@ from histofuse.encoders.backbones import build_backbone, import_transformers, ti
 from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of, local_weights
 from histofuse.encoders.hub import download_failure, hub_file
 from histofuse.encoders.network import IMAGENET_DEVIATION, IMAGENET_MEAN, Architecture
-from histofuse.errors import GatedWeightsError, UnknownEncoderError, WeightsError, suggestion
+from histofuse.errors import GatedWeightsError, MissingExtraError, UnknownEncoderError, WeightsError, suggestion
 from histofuse.storage import user_path
 
 Loaded = tuple[Architecture, nn.Module]
@@ -27,6 +27,8 @@ def load_pretrained(encoder: str, size: int | None = None, architecture: str | N
     entry = replace(entry, size=size or entry.size, architecture=architecture or entry.architecture)
     try:
         described, backbone = _load(entry)
+    except MissingExtraError:
+        raise
     except WeightsError as error:
         if entry.gated and not isinstance(error, GatedWeightsError):
             raise WeightsError(f"{error}\n{entry.source} is gated: it needs granted access and HF_TOKEN.") from error

@@ -1,4 +1,4 @@
-"""Exported networks in the cache, so that only the first use of an encoder imports torch."""
+"""Pretrained networks, from a shipped graph or exported by PyTorch, and kept in the cache."""
 
 import json
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from dataclasses import asdict
 
 import xxhash
 
-from histofuse.encoders.catalogue import entry_of, local_weights
-from histofuse.encoders.network import Architecture, Network
+from histofuse.encoders.catalogue import ENCODERS, entry_of, local_weights
+from histofuse.encoders.network import EXPORT_VERSION, Architecture, Network
+from histofuse.errors import HistofuseError, MissingExtraError, UnknownEncoderError, suggestion
+from histofuse.extras import has_extra, needs_extra
 from histofuse.progress import log
 from histofuse.storage import keep, kept
 
-EXPORT_VERSION = 1
 _PARTS = (".facts", ".graph", ".weights")
 
 
@@ -24,14 +25,37 @@ def cut_encoder(
     stem = xxhash.xxh3_128_hexdigest(identity.encode())
     if network := _read(stem):
         return network
+    network = _prepared(encoder, layers, size, architecture)
+    _write(stem, network)
+    return network
+
+
+def _prepared(encoder: str, layers: Sequence[str], size: int | None, architecture: str | None) -> Network:
+    from histofuse.encoders.shipped import shipped_layers, shipped_network
+
+    offered = [] if architecture else shipped_layers(encoder)
+    others = [layer for layer in layers if layer not in offered]
+    if others and not has_extra("torch"):
+        raise _refusal(encoder, others[0], offered)
     log.info("Preparing %s; this is done once", encoder)
+    if not others:
+        return shipped_network(encoder, layers, size)
     from histofuse.encoders.cutting import CutNetwork
     from histofuse.encoders.export import export
     from histofuse.encoders.pretrained import load_pretrained
 
-    network = export(CutNetwork(*load_pretrained(encoder, size, architecture), layers))
-    _write(stem, network)
-    return network
+    return export(CutNetwork(*load_pretrained(encoder, size, architecture), layers))
+
+
+def _refusal(encoder: str, layer: str, offered: Sequence[str]) -> HistofuseError:
+    """Without PyTorch a name cannot be told from a slip of the pen, so the error allows for both."""
+    if offered:
+        advice = f"{suggestion(layer, offered)} {needs_extra('torch', 'Any other layer')}"
+        return MissingExtraError(f"the graph of {encoder} that comes with histofuse has no layer '{layer}'. {advice}")
+    if encoder in ENCODERS or "/" in encoder or local_weights(encoder):
+        return MissingExtraError(needs_extra("torch", f"the encoder {encoder}"))
+    message = f"'{encoder}' is no known encoder. {suggestion(encoder, ENCODERS)}"
+    return UnknownEncoderError(message, encoder, needs_extra("torch", "A timm model"))
 
 
 def _local_content(source: str) -> str:

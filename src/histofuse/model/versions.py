@@ -1,7 +1,8 @@
 """The versions that a result depends on."""
 
 import platform
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 
 from histofuse import __version__
 
@@ -9,6 +10,9 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "pillow", "imagecodecs"
 
 
 def versions() -> dict[str, str]:
-    return {"histofuse": __version__, "python": platform.python_version()} | {
-        name: version(name) for name in _LIBRARIES
-    }
+    """The versions of histofuse, of Python and of those libraries that are installed."""
+    found = {"histofuse": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
