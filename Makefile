@@ -1,20 +1,22 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+EXTRAS ?= cluster,torch,transformers,dev
 BENCH_DATA ?= $(or $(HISTOFUSE_TEST_DATA),../shared/data)
 
 .PHONY: demo install test lint bench
 
-demo: .venv/.core
+demo: $(VENV)/.core
 ifdef DATA
 	$(BIN)/histofuse evaluate "$(DATA)" --out demo
 else
 	$(BIN)/histofuse demo --out demo
 endif
 
-install: .venv/.everything
+install: $(VENV)/.with-$(EXTRAS)
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -26,12 +28,12 @@ bench: install
 	$(BIN)/python -m benchmarks.speed "$(BENCH_DATA)" $(ONLY)
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.core: pyproject.toml | $(BIN)/python
+$(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -e .
 	touch $@
 
-.venv/.everything: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[cluster,transformers,dev]"
-	touch $@ .venv/.core
+$(VENV)/.with-$(EXTRAS): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[$(EXTRAS)]"
+	touch $@ $(VENV)/.core

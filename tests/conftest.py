@@ -9,6 +9,17 @@ import histofuse
 from histofuse.images.synthetic import write_synthetic_cohort
 from tests.running import write_table
 
+pytest_plugins = ["tests.extras"]
+
+FUSED = """equal = "patients"
+[features.deep]
+{encoder}
+scale = "standard"
+[features.texture]
+descriptor = "glcm1"
+scale = "standard"
+"""
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -67,18 +78,17 @@ def tiny_encoder(tmp_path_factory):
 def tiny_recipe(tiny_encoder):
     """That encoder fused with a descriptor."""
     path = tiny_encoder.with_name("fused.toml")
-    path.write_text(
-        'equal = "patients"\n'
-        '[features.deep]\nencoder = "tiny"\nlayers = ["layer1", "layer2"]\nscale = "standard"\n'
-        '[features.texture]\ndescriptor = "glcm1"\nscale = "standard"\n'
-    )
+    path.write_text(FUSED.format(encoder='encoder = "tiny"\nlayers = ["layer1", "layer2"]'))
     return path
 
 
 @pytest.fixture(scope="session")
-def tiny_model(synthetic, tiny_recipe, tmp_path_factory):
+def tiny_model(synthetic, tmp_path_factory):
+    """The first layers of DenseNet, which need no PyTorch, fused with a descriptor."""
     path = tmp_path_factory.mktemp("model") / "tiny.hfm"
-    histofuse.train(synthetic, tiny_recipe, out=path, mpp=0.5)
+    recipe = path.with_name("fused.toml")
+    recipe.write_text(FUSED.format(encoder='encoder = "densenet201"\nlayers = ["stem", "transition1"]\nsize = 64'))
+    histofuse.train(synthetic, recipe, out=path, mpp=0.5)
     return path
 
 
