@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 import histofuse
-from histofuse.auditing.near_duplicates import near_pairs, signatures
 from tests.running import write_table
 
 
@@ -17,7 +16,9 @@ def paths_of(family):
 def test_the_known_faults_of_breakhis(data, tmp_path):
     histofuse.audit(data / "breakhis", split_files=data / "breakhis-folds", out=tmp_path)
     facts = json.loads((tmp_path / "audit.json").read_text(encoding="utf-8"))
-    (pair,) = facts["duplicates"]
+    pair, *overlapping = facts["duplicates"]
+    assert len(overlapping) > 5
+    assert not any(family["exact"] or family["crosses"] for family in overlapping)
     assert [path[-29:] for path in paths_of(pair)] == [f"SOB_M_{kind}-14-13412-100-003.png" for kind in ("DC", "LC")]
     assert (pair["exact"], pair["splits"]) == (True, [1, 3, 5])
     assert [(size["height"], size["patients"]) for size in facts["sizes"][1:]] == [(456, ["14-12465"])]
@@ -61,6 +62,7 @@ def test_planted_faults_in_renamed_files(data, tmp_path):
         ("3.png", "flipped.png"): (False, ["patients"], []),
         ("5.png", "turned.png"): (False, ["patients"], [1]),
         ("7.png", "recompressed.jpg"): (False, [], []),
+        ("115.png", "94.png"): (False, ["labels", "patients"], []),  # two patches of one slide, which overlap
         ("9.png", "relabelled.png"): (True, ["labels"], [1]),
     }
     assert "blank.png" in [own["path"] for own in facts["blank"]]
@@ -73,24 +75,6 @@ def test_planted_faults_in_renamed_files(data, tmp_path):
 
 def test_patches_that_share_only_a_straight_border_are_not_copies(data):
     assert histofuse.audit(data / "idc").facts["duplicates"] == []
-
-
-def test_hashing_finds_what_comparing_every_pair_finds():
-    random = np.random.default_rng(0)
-    originals = cv2.blur(random.integers(0, 256, (3000 * 16, 16, 3)).astype(np.uint8), (2, 2)).reshape(3000, 16, 16, 3)
-    copies = [
-        np.rot90(own[::-1] if n % 2 else own, n // 2) + random.normal(0, 3, own.shape)
-        for n, own in enumerate(originals[:80])
-    ]
-    pairs = near_pairs(signatures(np.vstack([originals, np.clip(copies, 0, 255).astype(np.uint8)])))
-    assert pairs.tolist() == [[n, 3000 + n] for n in range(80)]
-
-
-def test_a_large_family_of_copies_gives_few_pairs():
-    copies = np.random.default_rng(0).integers(0, 256, 768, dtype=np.uint8) * np.ones((5000, 1), dtype=np.uint8)
-    pairs = near_pairs(signatures(copies))
-    assert len(np.unique(pairs)) == 5000
-    assert len(pairs) < 20_000
 
 
 def test_a_second_audit_decodes_nothing(synthetic, empty_cache, monkeypatch):

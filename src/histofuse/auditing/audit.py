@@ -8,14 +8,12 @@ import numpy as np
 from histofuse.arrays import Mask
 from histofuse.auditing.duplicates import duplicate_families
 from histofuse.auditing.findings import findings
-from histofuse.auditing.near_duplicates import THUMBNAIL
 from histofuse.auditing.shortcuts import shortcuts
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.groups import shared_patients
 from histofuse.cohort.options import SplitOptions
 from histofuse.cohort.splits import Fold, split_cohort
 from histofuse.extraction import profile
-from histofuse.extraction.blocks import Block, Pixels
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.model.dataset import Dataset, extract_dataset
@@ -50,21 +48,20 @@ def audit_cohort(cohort: Cohort, split: SplitOptions, compute: Compute) -> Audit
         load_recipe("three-channel", {"learner.most_exact": 4000, "learner.landmarks": 512}),
     ]
     colour, texture = methods_for(recipes, [], compute)
-    thumbnail = Block(Pixels(THUMBNAIL, cached=True))
-    blocks = [thumbnail, *colour.training_blocks(), *texture.training_blocks()]
+    blocks = [*colour.training_blocks(), *texture.training_blocks()]
     dataset = extract_dataset(cohort, blocks, replace(compute, skip_unreadable=True), keep_conflicts=True)
-    splits = split_cohort(dataset.cohort, given, dataset.fingerprints) if has_split else []
+    splits = split_cohort(dataset.cohort, given, dataset.copies) if has_split else []
     blank = profile.is_blank(dataset.profiles)
     facts: Json = {
         "warnings": ["The images are SYNTHETIC."] * cohort.synthetic,
         "notes": list(cohort.notes),
         "data": dataset.facts() | {"conflicts": []},
-        "duplicates": duplicate_families(dataset, dataset.extracted[thumbnail.key][:], splits),
+        "duplicates": duplicate_families(dataset, splits),
         "splits": [_shared(dataset.cohort, fold) for fold in splits],
         "blank": _listed(dataset, blank),
         "blurred": _listed(dataset, _blurred(dataset) & ~blank),
         "sizes": _sizes(dataset),
-        "balance": _balance(dataset.cohort),
+        "balance": _balance(dataset),
         "shortcuts": shortcuts(dataset.without_conflicts(), colour, texture, split.seed),
         "versions": versions(),
     }
@@ -111,18 +108,19 @@ def _sizes(dataset: Dataset) -> list[Json]:
     return sorted(sizes, key=lambda size: -size["images"])
 
 
-def _balance(cohort: Cohort) -> Json:
-    table = cohort.table
+def _balance(dataset: Dataset) -> Json:
+    cohort, table = dataset.cohort, dataset.cohort.table
+    has_patients = cohort.has_patients and not dataset.ids_are_batches
 
     def images_by(column: str, names: list[str]) -> Json:
         counts = table.groupby([column, "label"]).size().unstack(fill_value=0)
         return dict(counts.reindex(index=names, columns=list(cohort.classes), fill_value=0).to_dict("index"))
 
     classes = {
-        name: {"images": len(own), "patients": own["patient"].nunique() if cohort.has_patients else None}
+        name: {"images": len(own), "patients": own["patient"].nunique() if has_patients else None}
         for name, own in table.groupby("label")
     }
-    patients = sorted(table["patient"].unique()) if cohort.has_patients else []
+    patients = sorted(table["patient"].unique()) if has_patients else []
     return {
         "classes": classes,
         "by_magnification": images_by("magnification", magnifications_of(cohort)),

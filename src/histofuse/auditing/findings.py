@@ -4,8 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from histofuse.cohort.names import counted
+from histofuse.evaluation.experiment import copied_images
+from histofuse.model.dataset import BATCHES
 
 Json = dict[str, Any]
+
+_DOUBTS = {
+    "none": "There are no patient ids, so no split can be shown to hold out whole patients.",
+    "image": "Every id has one image, so any split is by image. It holds only if no two come from one person.",
+    "batch": BATCHES,
+}
 
 
 def findings(facts: Json) -> list[Json]:
@@ -15,8 +23,9 @@ def findings(facts: Json) -> list[Json]:
 
 def _sentences(facts: Json) -> Iterator[tuple[str, object, str]]:
     families = facts["duplicates"]
+    people = "patients" if facts["data"]["ids"] == "patient" else "ids"
     crossing = [
-        f"{count:,} across {what}"
+        f"{count:,} across {people if what == 'patients' else what}"
         for what in ("labels", "patients", "specimens")
         if (count := sum(what in own["crosses"] for own in families))
     ]
@@ -24,14 +33,14 @@ def _sentences(facts: Json) -> Iterator[tuple[str, object, str]]:
         crossing.append(f"{across_splits:,} across a given split")
     exact = sum(own["exact"] for own in families)
     text = f"Duplicates: {counted(exact, 'set')} of identical images, and {len(families) - exact:,} of near copies"
-    yield "duplicates", families, f"{text} ({', '.join(crossing)})." if crossing else f"{text}."
+    # Overlapping fields of one patient are usual, and a split by patient keeps them together.
+    harmful = exact or crossing or (families and people != "patients")
+    yield "duplicates", harmful, f"{text} ({', '.join(crossing)})." if crossing else f"{text}."
 
-    if not facts["data"]["patients"]:
-        yield "patients", True, "There are no patient ids, so no split can be shown to hold out whole patients."
+    if doubt := _DOUBTS.get(facts["data"]["ids"]):
+        yield "patients", True, doubt
     for split in facts["splits"]:
-        shared = (
-            f"{counted(len(split['patients']), 'patient')} and {counted(split['identical_images'], 'identical image')}"
-        )
+        shared = f"{counted(len(split['patients']), people[:-1])} and {copied_images(split['identical_images'])}"
         yield (
             "splits",
             split["patients"] or split["identical_images"],

@@ -23,9 +23,10 @@ _FOLDS = 5
 
 def shortcuts(dataset: Dataset, colour: Method, texture: Method, seed: int) -> dict[str, Any] | None:
     """Balanced patient accuracies, or None where there are too few patients or images to estimate them."""
-    has_patients = dataset.cohort.has_patients
+    has_patients = dataset.id_kind == "patient"
     if len(np.unique(dataset.targets)) < 2:
         return None
+    dataset = replace(dataset, by_patient=has_patients)
     folds = int(np.clip(np.sort(groups_of_each_class(dataset.targets, dataset.groups))[-2], 2, _FOLDS))
     by_image = SplitOptions("image", folds, seed=seed)
     try:
@@ -40,7 +41,7 @@ def shortcuts(dataset: Dataset, colour: Method, texture: Method, seed: int) -> d
         inflation = asdict(scored["image_split"].minus(scored["patient_split"], HEADLINE))
     estimates = {name: asdict(own.estimates()[HEADLINE]) for name, own in scored.items()}
     chance = 1 / len(np.unique(dataset.targets))
-    return {"split": fair.protocol.describe(), "chance": chance, **estimates, "inflation": inflation}
+    return {"split": fair.describe(), "chance": chance, **estimates, "inflation": inflation}
 
 
 def _from_size(experiment: Experiment) -> Outcomes:

@@ -40,9 +40,10 @@ def require_patients(cohort: Cohort) -> None:
         )
 
 
-def linked_groups(cohort: Cohort, fingerprints: Vector | None, *, by: str = "patient") -> Indices:
-    """A group for each image, shared by one patient's (or specimen's) images and by identical images.
+def linked_groups(cohort: Cohort, pictures: Vector | None, *, by: str = "patient") -> Indices:
+    """A group for each image, shared by one patient's (or specimen's) images and by copies.
 
+    `pictures` has an integer for each image, equal for copies.
     The groups are numbered from 0 in the order of their names, so the order of the rows does not matter.
     """
     if by not in _UNIT_COLUMNS:
@@ -53,16 +54,25 @@ def linked_groups(cohort: Cohort, fingerprints: Vector | None, *, by: str = "pat
     if by == "patient":
         people, names = pd.factorize(names.map(perhaps_one_patient))
         units = people[units]
-    if fingerprints is None:
+    if pictures is None:
         return np.asarray(units, dtype=np.intp)
+    return np.asarray(components(len(names), units[identical_pairs(pictures)])[units])
+
+
+def identical_pairs(pictures: Vector) -> Indices:
+    """(pairs, 2) rows: each image whose picture is known, and the first that has the same."""
+    known = np.flatnonzero(pictures != UNKNOWN)
+    _, first, picture = np.unique(pictures[known], return_index=True, return_inverse=True)
+    return np.column_stack([known, known[first][picture]])
+
+
+def components(count: int, pairs: Indices) -> Indices:
+    """A number from 0 for each of `count` things, equal for those that a chain of `pairs` connects."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    known = fingerprints != UNKNOWN
-    _, first, picture = np.unique(fingerprints[known], return_index=True, return_inverse=True)
-    owners = units[known]
-    links = coo_array((np.ones(len(owners)), (owners, owners[first][picture])), shape=(len(names), len(names)))
-    return np.asarray(connected_components(links, directed=False)[1][units], dtype=np.intp)
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
+    return np.asarray(connected_components(links, directed=False)[1], dtype=np.intp)
 
 
 def shared_patients(cohort: Cohort, train: Indices, test: Indices) -> list[str]:
@@ -72,13 +82,13 @@ def shared_patients(cohort: Cohort, train: Indices, test: Indices) -> list[str]:
     return sorted(patient for patient in tested if patient and perhaps_one_patient(patient) in people)
 
 
-def overlap(cohort: Cohort, train: Indices, test: Indices, fingerprints: Vector | None = None) -> tuple[int, int]:
-    """How many patients are on both sides, and how many test images are identical to a training image."""
+def overlap(cohort: Cohort, train: Indices, test: Indices, pictures: Vector | None = None) -> tuple[int, int]:
+    """How many patients are on both sides, and how many test images have a copy in training."""
     shared = shared_patients(cohort, train, test)
-    if fingerprints is None:
+    if pictures is None:
         return len(shared), 0
-    tested = fingerprints[test]
-    return len(shared), int(pd.Index(tested[tested != UNKNOWN]).isin(fingerprints[train]).sum())
+    tested = pictures[test]
+    return len(shared), int(pd.Index(tested[tested != UNKNOWN]).isin(pictures[train]).sum())
 
 
 def joined(train_cohort: Cohort, test_cohort: Cohort) -> Cohort:

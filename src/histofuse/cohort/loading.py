@@ -12,8 +12,16 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.labels import ordered_classes, relabelled_like
 from histofuse.cohort.layouts import breakhis, folders, idc, pcam, pcam_hdf5, table
 from histofuse.cohort.layouts.found import Found, files_under
-from histofuse.cohort.names import one_spelling, patients_by_pattern, perhaps_one_patient, printable, surely_one_patient
+from histofuse.cohort.names import (
+    counted,
+    one_spelling,
+    patients_by_pattern,
+    perhaps_one_patient,
+    printable,
+    surely_one_patient,
+)
 from histofuse.cohort.options import DataOptions, magnification_name
+from histofuse.cohort.people import people_of
 from histofuse.cohort.sheets import is_table
 from histofuse.errors import DataError, OptionError
 from histofuse.images.synthetic import SYNTHETIC_MARKER
@@ -81,7 +89,8 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
     if options.patient_pattern is not None:
         patients = patients_by_pattern((image.path for image in found.images), options.patient_pattern)
     spelt = one_spelling(patients, surely_one_patient)
-    notes += _notes_on_ids(set(patients), set(spelt))
+    people = people_of(spelt, given["path"])
+    notes += _notes_on_ids(set(patients), dict(zip(spelt, people, strict=True)))
     mpp = np.array(given.get("mpp", [math.nan] * len(blank)), dtype=float)
     if options.mpp is not None:
         if np.any(~np.isnan(mpp) & (mpp != options.mpp)):
@@ -92,7 +101,7 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
         "origin": given.get("origin", blank),
         "label": one_spelling(given[options.target]),
         "diagnosis": one_spelling(given["diagnosis"]),
-        "patient": spelt,
+        "patient": people,
         "specimen": given.get("specimen", spelt),
         "magnification": given.get("magnification", blank),
         "mpp": mpp,
@@ -104,9 +113,13 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
     )
 
 
-def _notes_on_ids(given: set[str], kept: set[str]) -> Iterator[str]:
-    if joined := len(given) - len(kept):
+def _notes_on_ids(given: set[str], person: dict[str, str]) -> Iterator[str]:
+    kept = set(person.values())
+    if joined := len(given) - len(person):
         yield f"Patient ids that differ only in case, spacing, dashes or a final .0 were joined: {joined:,} in all."
+    if len(kept) < len(person):
+        name = min(name for name in person if name != person[name])
+        yield f"The {len(person):,} ids name {counted(len(kept), 'patient')}: {name} is of {person[name]}, for one."
     first: dict[str, str] = {}
     for name in sorted(kept):
         if (other := first.setdefault(perhaps_one_patient(name), name)) != name:

@@ -20,6 +20,7 @@ PLAINLY_POSITIVE = frozenset({"malignant", "tumour", "tumor", "cancer"})
 _WHOLE_NUMBER = re.compile(r"([0-9]+)[.,]0+")
 _DASH = re.compile(r"[\u2010-\u2015\u2212]")
 _IDLE_SPACE = re.compile(r"(?<![0-9]) | (?![0-9])")  # 1 23 is not 12 3
+_ACCESSION = re.compile(r"([a-z]{0,2}s[a-z]?-?[0-9]{2}-[0-9]{3,})[-_.]?[a-h][-_.]?[0-9]{0,2}")
 _WORD = re.compile(r"[0-9]+|[^\W0-9_]+")
 
 
@@ -47,8 +48,12 @@ def surely_one_patient(name: str) -> str:
 
 
 def perhaps_one_patient(name: str) -> str:
-    """Also the same for 007 and 7, or P-1 and P_01. Such ids keep their names, and no split parts them."""
-    words = _WORD.findall(sure := surely_one_patient(name))
+    """Also the same for 007 and 7, P-1 and P_01, or two blocks of one accession, S21-1234-A1 and S21-1234-B2.
+
+    Such ids keep their names, and no split parts them.
+    """
+    sure = surely_one_patient(name)
+    words = _WORD.findall(match[1] if (match := _ACCESSION.fullmatch(sure)) else sure)
     return " ".join(word.lstrip("0") or "0" for word in words) or sure
 
 

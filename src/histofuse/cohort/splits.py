@@ -23,30 +23,29 @@ class Fold:
     train: Indices
     test: Indices
     shared_patients: int  # patients on both sides
-    shared_images: int  # test images that are identical to a training image
+    shared_images: int  # test images that have an identical or near copy in training
 
 
-def split_cohort(cohort: Cohort, options: SplitOptions, fingerprints: Vector | None = None) -> list[Fold]:
-    """The folds of every repeat. `fingerprints` has an integer for each image, equal for identical ones."""
+def split_cohort(cohort: Cohort, options: SplitOptions, pictures: Vector | None = None) -> list[Fold]:
+    """The folds of every repeat. `pictures` has an integer for each image, equal for copies."""
     whole_patients = options.split in ("patient", "holdout") and options.by is None
+    together = keeps_copies_together(cohort, options)
     if options.split == "official":
         repeats = [[sides] for sides in official_splits(cohort, options.files)]
     else:
         unit = "patient" if whole_patients else options.by or "image"
-        repeats = _drawn(
-            cohort, options, unit, linked_groups(cohort, fingerprints if whole_patients else None, by=unit)
-        )
+        repeats = _drawn(cohort, options, unit, linked_groups(cohort, pictures if together else None, by=unit))
     folds = [
-        Fold(repeat, fold, train, test, *overlap(cohort, train, test, fingerprints))
+        Fold(repeat, fold, train, test, *overlap(cohort, train, test, pictures))
         for repeat, divisions in enumerate(repeats, start=1)
         for fold, (train, test) in enumerate(divisions, start=1)
     ]
     targets = cohort.targets
     for fold in folds:
-        if whole_patients and (fold.shared_patients or fold.shared_images):
+        if (whole_patients and fold.shared_patients) or (together and fold.shared_images):
             raise SplitError(
                 f"fold {fold.fold} has {counted(fold.shared_patients, 'patient')} and "
-                f"{counted(fold.shared_images, 'identical image')} on both sides. Report this fault in histofuse."
+                f"{counted(fold.shared_images, 'copied image')} on both sides. Report this fault in histofuse."
             )
         if np.ptp(targets[fold.train]) == 0:
             raise SplitError(
@@ -54,6 +53,12 @@ def split_cohort(cohort: Cohort, options: SplitOptions, fingerprints: Vector | N
                 "Give more patients of the other classes."
             )
     return folds
+
+
+def keeps_copies_together(cohort: Cohort, options: SplitOptions) -> bool:
+    """Every drawn split does, unless it is a paper's own or ignores the patients that the data has."""
+    ignores_patients = options.split == "image" and cohort.has_patients and not cohort.table["patient"].is_unique
+    return options.split != "official" and options.by is None and not ignores_patients
 
 
 def _drawn(cohort: Cohort, options: SplitOptions, unit: str, groups: Indices) -> list[list[tuple[Indices, Indices]]]:
@@ -85,7 +90,9 @@ def _require_enough(cohort: Cohort, options: SplitOptions, unit: str, groups: In
     if count >= (2 if options.split == "holdout" else options.folds):
         return
     if unit == "patient" and groups.max() + 1 < cohort.table["patient"].nunique():
-        has += " (patients who share an identical image, or nearly an id, count as one)"
+        has += " (patients who share an identical image or a near copy, or nearly an id, count as one)"
+    elif unit == "image" and groups.max() + 1 < len(cohort):
+        has += " (copies count as one)"
     need = "a holdout split" if options.split == "holdout" else f"{options.folds} folds"
     if count >= 2:
         fix = f"Pass --folds {count}" + (", or --split holdout." if unit == "patient" else ".")

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from histofuse.arrays import Indices
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.groups import joined, require_patients, shared_patients
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import counted
 from histofuse.cohort.options import DataOptions, SplitOptions
-from histofuse.cohort.splits import Fold, split_cohort
+from histofuse.cohort.splits import Fold, keeps_copies_together, split_cohort
 from histofuse.errors import OptionError, SplitError, listing
 from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.options import Compute
@@ -35,15 +35,18 @@ class Protocol:
     def ignores_patients(self) -> bool:
         return self.split.split == "image" or self.split.by == "image"
 
-    def describe(self) -> str:
+    def describe(self, id_kind: str = "patient") -> str:
+        """In words, for data whose ids are of `Dataset.id_kind`."""
         split = self.split
         draws = f", drawn {split.repeats} times" if split.repeats > 1 else ""
-        unit = {"specimen": "slide folders", "image": "images", None: "whole patients"}[split.by]
+        whole = "whole patients" if id_kind == "patient" else "images"
+        unit = {"specimen": "slide folders", "image": "images", None: whole}[split.by]
+        ignored = ", with patients ignored" if id_kind == "patient" else ""
         words = {
-            "patient": f"{split.folds} folds of whole patients{draws}",
+            "patient": f"{split.folds} folds of {whole}{draws}",
             "holdout": f"{split.test_share:.0%} of {unit} held out{draws}",
             "official": "the given split" if split.files else "the data's own split",
-            "image": f"{split.folds} folds of images, with patients ignored{draws}",
+            "image": f"{split.folds} folds of images{ignored}{draws}",
         }[split.split]
         words = "a second cohort" if self.test else words
         return f"{words}, and a model for each magnification" if self.by_magnification else words
@@ -58,15 +61,26 @@ class Experiment:
 
     @classmethod
     def of(cls, dataset: Dataset, protocol: Protocol) -> "Experiment":
-        folds = _folds(dataset.cohort, protocol, dataset.fingerprints)
-        has_ids = (dataset.cohort.table["patient"].iloc[folds[0].train] != "").all()
+        cohort = dataset.cohort
+        ids = cohort.table["patient"]
+        has_ids = (ids[cohort.table["official"] == "train"] if protocol.test else ids).ne("").all()
         dataset = replace(dataset, by_patient=bool(has_ids) and not protocol.ignores_patients)
+        if dataset.ids_are_batches and not protocol.test and protocol.split.split != "official":
+            # Keeping batches whole would protect no one, and a few overlapping fields would join them all.
+            cohort = replace(cohort, table=cohort.table.assign(patient=cohort.table["path"]))
+        together = not protocol.test and keeps_copies_together(cohort, protocol.split)
+        folds = _folds(cohort, protocol, dataset.linking_copies if together else dataset.copies)
         return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
+
+    def describe(self) -> str:
+        return self.protocol.describe(self.dataset.id_kind)
 
     @property
     def label(self) -> str:
         """For each row of predictions.csv, which may travel without the report."""
         split = "second cohort" if self.protocol.test else self.protocol.split.split
+        if split == "patient" and self.dataset.id_kind != "patient":
+            split = "image"
         return f"{split}, synthetic" if self.dataset.cohort.synthetic else split
 
     def run(self, method: Method, views: Sequence[View] = ()) -> OutOfFold:
@@ -82,20 +96,24 @@ class Experiment:
         return lines
 
     def leaks(self) -> list[str]:
-        cohort, lines = self.dataset.cohort, []
+        dataset = self.dataset
         patients = max(fold.shared_patients for fold in self.folds)
         images = max(fold.shared_images for fold in self.folds)
-        if self.protocol.ignores_patients:
+        lines = dataset.doubts_about_ids()
+        if dataset.ids_are_batches:
+            lines.append("One person may be on both sides of the split, so these scores say nothing of new patients.")
+        elif self.protocol.ignores_patients:
             lines.append("Patients were ignored in the split, so these scores are too high for new patients.")
-        elif not cohort.has_patients:
+        elif not dataset.cohort.has_patients:
             lines.append("There are no patient ids, so nothing shows that the test patients were new.")
         if patients or images or self.protocol.split.split in ("image", "official"):
-            shared = [counted(patients, "patient")] * cohort.has_patients + [counted(images, "identical image")]
+            shared = [counted(patients, "patient")] * (dataset.id_kind == "patient") + [copied_images(images)]
             lines.append(f"On both sides of a split{', at most' * (len(self.folds) > 1)}: {' and '.join(shared)}.")
         return lines
 
     def notes(self) -> list[str]:
-        lines = self.dataset.notes()
+        warned = self.leaks()
+        lines = [line for line in self.dataset.notes() if line not in warned]
         if untested := sum(len(fold.test) for fold in self.folds) - sum(len(trial.test) for trial in self.trials):
             lines.append(f"{counted(untested, 'test image')} had no model: their magnification had one training class.")
         return lines
@@ -134,15 +152,19 @@ def prepare(
     return Experiment.of(extract_dataset(cohort, blocks + stressed, compute), protocol), methods, colour
 
 
-def _folds(cohort: Cohort, protocol: Protocol, fingerprints: Any) -> list[Fold]:
+def copied_images(images: int) -> str:
+    return f"{counted(images, 'identical image')} or near {'copy' if images == 1 else 'copies'}"
+
+
+def _folds(cohort: Cohort, protocol: Protocol, pictures: Indices | None) -> list[Fold]:
     if not protocol.test:
-        return split_cohort(cohort, protocol.split, fingerprints)
-    (fold,) = split_cohort(cohort, SplitOptions("official"), fingerprints)
+        return split_cohort(cohort, protocol.split, pictures)
+    (fold,) = split_cohort(cohort, SplitOptions("official"), pictures)
     if fold.shared_patients or fold.shared_images:
         shared = shared_patients(cohort, fold.train, fold.test)
         raise SplitError(
             f"the test cohort shares {counted(fold.shared_patients, 'patient')} and "
-            f"{counted(fold.shared_images, 'identical image')} with the training cohort.\n"
+            f"{copied_images(fold.shared_images)} with the training cohort.\n"
             + (f"{listing(shared)}\n" if shared else "")
             + "Remove them from one of the two. If equal ids are different people, give them different ids."
         )

@@ -1,4 +1,4 @@
-"""What can be asked of an image: a descriptor, an encoder's layers, its resized pixels or its profile."""
+"""What can be asked of an image: a descriptor, an encoder's layers, its resized pixels, its profile or its sketch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from histofuse.arrays import Image, Matrix
 from histofuse.descriptors import DESCRIPTORS, describe, feature_names
 from histofuse.encoders.encoder import Encoder, network_input
 from histofuse.extraction.profile import PROFILE_NAMES, profile_of
+from histofuse.extraction.sketch import FIELDS, SKETCH_VERSION, sketch_of
 from histofuse.images.ref import View
 from histofuse.images.steps import STEPS_VERSION
 
@@ -35,10 +36,9 @@ class Described:
 
 @dataclass(frozen=True)
 class Pixels:
-    """Cached only if asked, as for tiny thumbnails: the cache should not become a copy of the patients' images."""
+    """Never cached: the cache should not become a copy of the patients' images."""
 
     size: int
-    cached: bool = False
 
     def __call__(self, images: Sequence[Image]) -> Matrix:
         return network_input(images, self.size).reshape(len(images), -1)
@@ -54,10 +54,21 @@ class Profiled:
 
 
 @dataclass(frozen=True)
+class Sketched:
+    version: int = SKETCH_VERSION
+
+    def names(self) -> list[str]:
+        return [f"byte.{number}" for number in range(FIELDS.itemsize)]
+
+    def __call__(self, images: Sequence[Image]) -> Matrix:
+        return np.stack([sketch_of(image) for image in images])
+
+
+@dataclass(frozen=True)
 class Block:
     """An extractor, applied to a view of the image after some `prepare` steps."""
 
-    extractor: Described | Encoder | Pixels | Profiled
+    extractor: Described | Encoder | Pixels | Profiled | Sketched
     steps: tuple[str, ...] = ()
     view: View | None = None
 
@@ -81,16 +92,17 @@ class Block:
 
     @property
     def dtype(self) -> type[np.generic]:
-        if isinstance(self.extractor, Pixels):
+        if isinstance(self.extractor, Pixels | Sketched):
             return np.uint8
         return np.float32 if isinstance(self.extractor, Encoder) else np.float64
 
     @property
     def cached(self) -> bool:
-        return not isinstance(self.extractor, Pixels) or self.extractor.cached
+        return not isinstance(self.extractor, Pixels)
 
     def seen_as(self, view: View | None) -> "Block":
         return replace(self, view=view) if view else self
 
 
 PROFILE = Block(Profiled())
+SKETCH = Block(Sketched())

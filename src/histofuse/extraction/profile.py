@@ -53,6 +53,14 @@ def sharpness(profiles: Matrix) -> Vector:
     return detail[:, 0] - detail[:, 2]
 
 
+def traits(profiles: Matrix) -> Matrix:
+    """Brightness, hue, contrast and texture, in terms that overlap little."""
+    red, green, blue = profiles[:, MEAN].T
+    detail = np.log(profiles[:, DETAIL] + 0.1)
+    colour = red + green + blue, red - green, blue - green
+    return np.column_stack([*colour, profiles[:, CONTRAST], profiles[:, COLOUR_SPREAD], detail[:, 0], np.diff(detail)])
+
+
 def fingerprints(profiles: Matrix) -> Indices:
     """Equal for identical pixels. 0 for images of one flat colour, which are alike by chance, not by copying."""
     return np.where(profiles[:, CONTRAST] < 0.01, 0, profiles[:, FINGERPRINT]).astype(np.intp)

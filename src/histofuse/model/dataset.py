@@ -9,23 +9,31 @@ import numpy as np
 import pandas as pd
 
 from histofuse.arrays import Indices, Matrix
+from histofuse.cohort.batches import ids_are_batches
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.duplicates import without_conflicts
 from histofuse.cohort.groups import linked_groups
 from histofuse.cohort.names import counted
 from histofuse.errors import DataError, listing
-from histofuse.extraction.blocks import PROFILE, Block
+from histofuse.extraction.blocks import PROFILE, SKETCH, Block
 from histofuse.extraction.loop import extract, unreadable_error
 from histofuse.extraction.options import Compute
-from histofuse.extraction.profile import fingerprints
+from histofuse.extraction.profile import fingerprints, traits
 from histofuse.images.ref import View
 from histofuse.learning.rows import Rows
 from histofuse.learning.scorers import ROWS_AT_A_TIME
+from histofuse.model.copy_families import copy_families
+
+BATCHES = (
+    "The ids do not separate people: images are no more alike within an id than across ids. "
+    "Give each image its patient, in a table or with --patient-pattern."
+)
+ONE_IMAGE_AN_ID = "Every id has one image, so this is a split by image. It holds only if no two come from one person."
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The images that can be used. With `by_patient` false, fitting treats every image as a patient of its own."""
+    """The images that can be used. `by_patient` says whether what is held out in fitting is a patient."""
 
     cohort: Cohort
     compute: Compute
@@ -34,6 +42,11 @@ class Dataset:
     conflicts: list[list[str]]  # identical images with different labels
     from_cache: int
     by_patient: bool = True
+    ids_are_batches: bool = False
+
+    def __post_init__(self) -> None:
+        if self.ids_are_batches:
+            object.__setattr__(self, "by_patient", False)
 
     def rows_of(self, blocks: Sequence[Block], rows: Indices) -> list[Rows]:
         """Blocks that were not extracted at the start, such as a fold's own network, are extracted now."""
@@ -64,30 +77,62 @@ class Dataset:
         return np.asarray(pd.factorize(column, sort=True)[0], dtype=np.intp)
 
     @cached_property
+    def copies(self) -> Indices:
+        """A number for each image, equal for identical and near copies."""
+        return self._families(linked_groups(self.cohort, self.fingerprints, by="image"))
+
+    @cached_property
+    def linking_copies(self) -> Indices:
+        """As `copies`, but with only the near copies that `groups` needs: one patient's images are not compared."""
+        return self._families(self._linked_by(self.fingerprints))
+
+    @cached_property
     def groups(self) -> Indices:
-        """What inner folds keep whole."""
+        """What inner folds keep whole: copies and, with `by_patient`, patients."""
+        return self._linked_by(self.linking_copies)
+
+    def _families(self, groups: Indices) -> Indices:
+        return copy_families(self.profiles, self.extracted[SKETCH.key], groups)
+
+    def _linked_by(self, pictures: Indices) -> Indices:
         if not self.by_patient:
-            return linked_groups(self.cohort, self.fingerprints, by="image")
+            return linked_groups(self.cohort, pictures, by="image")
         table = self.cohort.table  # a second cohort to test on may lack the ids that the first has
         table = table.assign(patient=table["patient"].where(table["patient"] != "", table["path"]))
-        return linked_groups(replace(self.cohort, table=table, has_patients=True), self.fingerprints)
+        return linked_groups(replace(self.cohort, table=table, has_patients=True), pictures)
 
     @cached_property
     def id_kind(self) -> Literal["patient", "image", "batch", "none"]:
         """What the patient ids stand for, as far as the data shows."""
         if not self.cohort.has_patients:
             return "none"
+        if self.ids_are_batches:
+            return "batch"
         return "image" if self.cohort.table["patient"].is_unique else "patient"
 
+    def doubts_about_ids(self) -> list[str]:
+        if self.ids_are_batches:
+            return [BATCHES]
+        return [ONE_IMAGE_AN_ID] * (self.by_patient and self.id_kind == "image")
+
     def notes(self) -> list[str]:
-        lines = list(self.cohort.notes)
+        lines = list(self.cohort.notes) + self.doubts_about_ids()
         if self.conflicts:
             left_out = counted(sum(map(len, self.conflicts)), "image")
             groups = listing([" = ".join(paths) for paths in self.conflicts], 3)
             lines.append(f"Left out: {left_out} that are identical but have different labels.\n{groups}")
+        if copied := self._joined_by_copies():
+            lines.append(copied)
         if self.unreadable:
             lines.append(f"Left out: {counted(len(self.unreadable), 'image')} that could not be read.")
         return lines
+
+    def _joined_by_copies(self) -> str:
+        apart, together = (len(np.unique(own)) for own in (self._linked_by(self.fingerprints), self.groups))
+        if apart == together:
+            return ""
+        unit = "patients" if self.by_patient and self.id_kind != "image" else "images"
+        return f"Near copies join {apart:,} {unit} into {counted(together, 'group')}. `audit` shows them."
 
     def facts(self) -> dict[str, Any]:
         cohort = self.cohort
@@ -96,7 +141,7 @@ class Dataset:
             "layout": cohort.layout,
             "synthetic": cohort.synthetic,
             "images": len(cohort),
-            "patients": cohort.table["patient"].nunique() if cohort.has_patients else None,
+            "patients": cohort.table["patient"].nunique() if self.id_kind in ("patient", "image") else None,
             "ids": self.id_kind,
             "classes": list(cohort.classes),
             "positive": cohort.classes[1] if len(cohort.classes) == 2 else None,
@@ -123,7 +168,7 @@ class Dataset:
 
 
 def extract_dataset(cohort: Cohort, blocks: Iterable[Block], compute: Compute, keep_conflicts: bool = False) -> Dataset:
-    found = extract(cohort.images, [PROFILE, *blocks], compute)
+    found = extract(cohort.images, [PROFILE, SKETCH, *blocks], compute)
     unreadable = _listed(cohort, found.failures)
     if unreadable and (not compute.skip_unreadable or len(unreadable) == len(cohort)):
         raise unreadable_error(unreadable, len(cohort))
@@ -132,7 +177,8 @@ def extract_dataset(cohort: Cohort, blocks: Iterable[Block], compute: Compute, k
     dataset = Dataset(cohort, compute, extracted, unreadable, [], found.from_cache)
     if found.failures:
         dataset = dataset.take(np.delete(everything, list(found.failures)))
-    return dataset if keep_conflicts else dataset.without_conflicts()
+    dataset = dataset if keep_conflicts else dataset.without_conflicts()
+    return replace(dataset, ids_are_batches=ids_are_batches(dataset.cohort, traits(dataset.profiles)))
 
 
 def _listed(cohort: Cohort, failures: Mapping[int, str]) -> list[dict[str, str]]:

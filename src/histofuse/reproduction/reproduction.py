@@ -88,7 +88,7 @@ class Plan:
         blocks = [block for method in self.methods.values() for block in method.training_blocks()]
         datasets = {target: extract_dataset(cohort, blocks, self.compute) for target, cohort in self.cohorts.items()}
         first = next(iter(datasets.values()))
-        experiments = {column: Experiment.of(first, Protocol(split)) for column, split in self.splits.items()}
+        experiments = self._experiments(first)
         hardware = next((method.hardware for method in self.methods.values()), Hardware())
         result = context(experiments.get("patients") or experiments["protocol"], hardware)
         if "patients" in experiments:
@@ -97,10 +97,18 @@ class Plan:
         result |= {
             "title": self.paper.title,
             "protocols": {"patients": "not run: the data has no patient ids"}
-            | {column: own.protocol.describe() for column, own in experiments.items()},
+            | {column: own.describe() for column, own in experiments.items()},
             "tables": [self._table(table, datasets[table.target]) for table in self.paper.tables],
         }
         return result, feature_maps(first, [self.methods[name] for name in self.paper.mapped if name in self.methods])
+
+    def _experiments(self, dataset: Dataset, by_magnification: bool = False) -> dict[str, Experiment]:
+        """By column. Batches give no column for new patients."""
+        return {
+            column: Experiment.of(dataset, Protocol(split, by_magnification))
+            for column, split in self.splits.items()
+            if column != "patients" or not dataset.ids_are_batches
+        }
 
     def _sample_warnings(self, cohort: Cohort) -> list[str]:
         if cohort.layout not in self.paper.layouts:
@@ -114,7 +122,7 @@ class Plan:
 
     def _table(self, table: Table, dataset: Dataset) -> Json:
         each = _by_magnification(table, dataset.cohort)
-        experiments = {column: Experiment.of(dataset, Protocol(split, each)) for column, split in self.splits.items()}
+        experiments = self._experiments(dataset, each)
         rows: list[Json] = []
         runs = {}
         for row in table.rows:

@@ -36,6 +36,7 @@ def _key(experiment: Experiment, method: Method) -> str:
     blocks = [block.key for block in method.training_blocks()]
     identity = __version__, method.recipe.model_dump(exclude={"name"}), blocks, method.hardware, experiment.protocol
     digest = xxhash.xxh3_128(repr((identity, dataset.cohort.classes)).encode() + dataset.fingerprints.tobytes())
+    digest.update(dataset.groups.tobytes())
     digest.update(dataset.cohort.table.drop(columns="origin").to_csv().encode())
     return digest.hexdigest()
 
