@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
+from typing import Any
 
 import onnx
 import torch
@@ -66,7 +67,8 @@ def trace(cut: CutNetwork, free_axes: Mapping[str, tuple[int, ...]]) -> onnx.Mod
     # The exporter's notes hold stack traces, with the paths of this machine.
     graph = model.graph
     del graph.value_info[:]
-    for part in (model, graph, *nodes_within(graph.node), *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *nodes_within(graph.node), *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]
     return model
 

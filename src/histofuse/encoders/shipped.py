@@ -64,7 +64,7 @@ def resample_positions(positions: Matrix, side: int) -> Matrix:
     old = math.isqrt(positions.shape[1] - 1)
     planes = positions[0, 1:].T.reshape(-1, old, old)
     resized = [PIL.Image.fromarray(plane).resize((side, side), PIL.Image.Resampling.BICUBIC) for plane in planes]
-    patches = np.stack(resized, axis=-1).reshape(1, side * side, -1)
+    patches = np.dstack([np.asarray(plane) for plane in resized]).reshape(1, side * side, -1)
     return np.concatenate([positions[:, :1], patches], axis=1)
 
 
