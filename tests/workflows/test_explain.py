@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -6,8 +9,13 @@ from scipy.stats import ttest_rel
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 import histofuse
+from benchmarks import heat_maps
+from histofuse.cohort.layouts.breakhis import parse_name
+from histofuse.errors import OutputError
 from histofuse.explanation.likeness import likeness
-from tests.running import write_table
+from histofuse.explanation.placements import PLACEMENTS, SIDE, tissue_map
+from histofuse.model.file import as_model
+from tests.running import modules_after, rows_of, write_table
 
 
 def log_odds(model, files):
@@ -37,6 +45,7 @@ def spotted(tmp_path_factory):
         "{fused}+features.texture=none",
         "{fused}+features.texture=none+features.deep.pooling=flatten+features.deep.layers=layer2+learner.kernel=linear",
         "{fused}+learner.kind=ann+learner.epochs=30",
+        "{fused}+features.texture=none+features.deep.layers=pool",
         "colour-only",
         "2-cnn+features.image.pixels=32+learner.epochs=5",
         "simple-cnn+features.image.pixels=147+learner.epochs=3",
@@ -56,49 +65,145 @@ def test_the_map_of_every_kind_of_recipe_finds_a_planted_sign(recipe, spotted, t
     assert np.mean(found) > 0.8
 
 
-@pytest.fixture(scope="module")
-def mosaics(idc_unseen, tmp_path_factory):
-    """2 × 2 real patches of unseen patients, of which two hold tumour."""
-    folder, random = tmp_path_factory.mktemp("mosaics"), np.random.default_rng(0)
-    patches = [
-        [
-            own
-            for file in idc_unseen
-            if file.parent.name == label and (own := histofuse.read_image(file)).shape[:2] == (50, 50)
-        ]
-        for label in "01"
+def test_the_pattern_that_stays_with_the_frame_is_taken_away():
+    random = np.random.default_rng(0)
+    tissue, position = (cv2.resize(random.normal(size=(9, 9)), (SIDE, SIDE)) for _ in range(2))
+    maps = [own.of(tissue) + 10 * position + random.normal() for own in PLACEMENTS]
+    np.testing.assert_allclose(tissue_map(np.array(maps)), tissue - tissue.mean(), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["", "+learner.kernel=linear+features.deep.pca=5", "+learner.kind=ann+learner.layers=2+learner.epochs=3"],
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_gradients_add_up_to_the_change_in_log_odds(settings, classes, synthetic_files, tiny_recipe, tmp_path):
+    rows = [
+        (file, "third" if n % 3 + 2 < classes else label, who)
+        for n, (file, label, who) in enumerate(rows_of(synthetic_files))
     ]
-    layouts = {folder / f"{n}.png": random.permutation([0, 0, 1, 1]).reshape(2, 2) for n in range(60)}
-    for file, layout in layouts.items():
-        Image.fromarray(
-            np.vstack([np.hstack([patches[own][random.integers(len(patches[own]))] for own in row]) for row in layout])
-        ).save(file)
-    return layouts
+    model = histofuse.train(write_table(tmp_path / "t.csv", rows), f"{tiny_recipe}{settings}")
+    evidence = heat_maps.evidence_of(model, histofuse.read_image(synthetic_files[-1]))
+    usual = {name: own.mean[None] for name, own in evidence.classifier.scalings.items()}
+    total = sum((evidence.features[name] - usual[name])[0] @ own for name, own in evidence.gradients.items())
+    assert total == pytest.approx(evidence.log_odds - replace(evidence, features=usual).log_odds, rel=0.02)
 
 
-def test_the_map_finds_the_tumour_patches_of_a_mosaic(idc_model, mosaics):
-    maps = [own.heat for own in histofuse.explain(idc_model, list(mosaics)).explanations]
-    quarters = [cv2.resize(heat - heat.mean(), (2, 2), interpolation=cv2.INTER_AREA) for heat in maps]
-    assert roc_auc_score(np.ravel(list(mosaics.values())), np.ravel(quarters)) > 0.75
+def test_the_maps_of_a_vision_transformer_follow_the_tissue(data, tmp_path):
+    files = sorted((data / "breakhis").rglob("*.png"))[::8]
+    rows = [(file, (field := parse_name(file.name)).diagnosis, field.patient) for file in files]
+    model = histofuse.train(write_table(tmp_path / "t.csv", rows))
+    fields = [histofuse.read_image(file) for file in sorted((data / "ucsb").rglob("*.jpg"))[::6]]
+    found = heat_maps.agreements(model, fields, {"turned": np.rot90}, {"shifted": (3, 4)})
+    assert min(np.mean(found["turned"]), np.mean(found["shifted"])) > 0.7
+    assert np.mean(found["unrelated"]) < 0.15
 
 
-def test_hiding_the_hottest_regions_moves_the_score_more_than_hiding_random_ones(idc_model, mosaics, tmp_path):
-    random, hidden = np.random.default_rng(0), {"hot": [], "random": []}
-    for explanation in histofuse.explain(idc_model, list(mosaics)).explanations:
-        heat = cv2.resize(explanation.heat, (4, 4), interpolation=cv2.INTER_AREA).ravel()
-        for kind, cells in (("hot", np.argsort(-heat)[:4]), ("random", random.permutation(16)[:4])):
-            image = histofuse.read_image(explanation.path).copy()
-            image[np.kron(np.isin(np.arange(16), cells).reshape(4, 4), np.ones((25, 25))) > 0] = image.mean(axis=(0, 1))
-            hidden[kind].append(tmp_path / f"{kind}{len(hidden[kind])}.png")
-            Image.fromarray(image).save(hidden[kind][-1])
-    assert ttest_rel(*(log_odds(idc_model, files) for files in hidden.values()), alternative="less").pvalue < 0.001
+@pytest.fixture(scope="module")
+def mosaics(idc_model, idc_unseen):
+    model, mosaics = as_model(idc_model), heat_maps.mosaics_of(idc_unseen)
+    return model, mosaics, [heat_maps.map_of(model, image) for image, _ in mosaics]
+
+
+def test_the_map_finds_the_tumour_patches_of_a_mosaic(mosaics):
+    _, mosaics, maps = mosaics
+    assert heat_maps.mosaic_auc(maps, mosaics) > 0.85
+
+
+def test_hiding_the_hottest_regions_moves_the_score_more_than_hiding_others(mosaics):
+    model, mosaics, maps = mosaics
+    losses = heat_maps.lost_by_hiding(model, [image for image, _ in mosaics], maps)
+    for others in ("random", "same shape"):
+        assert ttest_rel(losses["hottest"], losses[others], alternative="greater").pvalue < 0.01
+
+
+def test_the_map_follows_the_labels_that_were_learned(spotted, tiny_recipe):
+    """A map that only found odd tissue would mark the sign whichever class it stood for."""
+    table, places = spotted
+    model = histofuse.train(table, tiny_recipe, positive="benign")
+    for own, (top, left) in zip(histofuse.explain(model, list(places)[:4]).explanations, places.values(), strict=False):
+        assert cv2.resize(own.heat, (64, 64))[top : top + 16, left : left + 16].mean() < own.heat.mean()
+
+
+@pytest.mark.parametrize("shape", [(1, 50), (3, 2), (30, 400)])
+def test_a_sliver_has_a_map(shape, tiny_model, tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)).save(tmp_path / "a.png")
+    assert np.isfinite(histofuse.explain(tiny_model, tmp_path / "a.png").explanations[0].heat).all()
+
+
+def test_frozen_encoders_and_descriptors_need_no_torch(tiny_model, synthetic_files, tmp_path):
+    assert "torch" not in modules_after("explain", tiny_model, synthetic_files[0], "--out", tmp_path)
+
+
+def test_what_is_known_of_an_image_is_shown(tiny_model, synthetic, synthetic_files, tmp_path):
+    seen, new = synthetic_files[0], tmp_path / "new.png"
+    Image.fromarray(histofuse.read_image(seen) // 2).save(new)
+    table = write_table(tmp_path / "t.csv", [(seen, ""), (new, "<odd>")], ("path", "Finding"))
+    options = {"reference": synthetic, "columns": {"label": "Finding"}}
+    explained = histofuse.explain(tiny_model, table, out=tmp_path / "out", **options).explanations
+    assert [(own.trained_on, own.label) for own in explained] == [(True, "benign"), (False, "<odd>")]
+    pages = [(tmp_path / "out" / f"{file.stem}.html").read_text(encoding="utf-8") for file in (seen, new)]
+    assert ["was in the training set" in page for page in pages] == [True, False]
+    assert ["own patient is not known" in page for page in pages] == [False, True]
+    assert "Its label is &lt;odd&gt;." in pages[1]
+
+
+@pytest.mark.parametrize("known_by", ["copy", "table", "name"])
+def test_similar_images_are_of_other_patients_one_each(known_by, tiny_model, synthetic_files, tmp_path):
+    ids = {name: str(n) for n, name in enumerate(dict.fromkeys(file.parent.name for file in synthetic_files), 10)}
+    reference = write_table(
+        tmp_path / "r.csv", [(file, label, ids[who]) for file, label, who in rows_of(synthetic_files)]
+    )
+    image = histofuse.read_image(synthetic_files[0]).copy()
+    image[0, 0] += known_by != "copy"
+    Image.fromarray(image).save(given := tmp_path / ("10_idx5_x1_y1_class0.png" if known_by == "name" else "a.png"))
+    if known_by == "table":
+        given = write_table(tmp_path / "t.csv", [(given, "010")], ("path", "patient"))
+    (own,) = histofuse.explain(tiny_model, given, reference=reference).explanations
+    patients = {neighbour.patient for neighbour in own.neighbours}
+    assert (len(patients), own.other_patients) == (6, True)
+    assert "10" not in {*patients, own.nearest_negative.patient}
+
+
+def test_the_negative_class_need_not_be_called_benign(synthetic_files, tmp_path):
+    names = {"benign": "normal", "malignant": "tumour"}
+    rows = [
+        (file, names[label], who, f"{names[label]} {n % 2}")
+        for n, (file, label, who) in enumerate(rows_of(synthetic_files))
+    ]
+    table = write_table(tmp_path / "t.csv", rows, ("path", "label", "patient", "subtype"))
+    model = histofuse.train(table, "colour-only", target="subtype")
+    (own,) = histofuse.explain(model, synthetic_files[-1], reference=table).explanations
+    assert (own.label, own.nearest_negative.label.split()[0]) == ("tumour 1", "normal")
+
+
+def test_the_answers_are_those_of_predict(synthetic, synthetic_files, tmp_path):
+    """Among many unfamiliar images, a familiar one is uncertain too."""
+    for n, file in enumerate(synthetic_files[:12]):
+        Image.fromarray(255 - histofuse.read_image(file)).save(tmp_path / f"{n}.png")
+    model, files = histofuse.train(synthetic, "colour-only"), [*tmp_path.iterdir(), synthetic_files[0]]
+    answers = [own.answer for own in histofuse.explain(model, files).explanations]
+    assert answers == histofuse.predict(model, files).table[list(answers[0])].to_dict("records")
+    assert "this run's tissue is unfamiliar" in answers[-1]["reason"]
+
+
+def test_an_edited_page_is_kept_until_it_is_given_up(tiny_model, synthetic_files, tmp_path):
+    explain = partial(histofuse.explain, tiny_model, synthetic_files[0], out=tmp_path)
+    explain()
+    explain()
+    (page := tmp_path / f"{synthetic_files[0].stem}.html").write_text("notes")
+    with pytest.raises(OutputError, match="--overwrite"):
+        explain()
+    assert page.read_text() == "notes"
+    explain(overwrite=True)
+    assert "Heat map" in page.read_text(encoding="utf-8")
 
 
 def test_neighbours_blocks_and_pages(tiny_model, synthetic, synthetic_files, tmp_path):
     (bad := tmp_path / "index.png").write_text("no")
     same_name = [synthetic_files[0], synthetic_files[-6]]
     explained = histofuse.explain(tiny_model, [*same_name, bad], reference=synthetic, out=tmp_path / "out")
-    assert len(list((tmp_path / "out").iterdir())) == 3
+    assert len(list((tmp_path / "out").glob("*.html"))) == 3
     assert explained.unreadable[0]["path"] == str(bad)
     for own, file in zip(explained.explanations, same_name, strict=True):
         distances = [neighbour.distance for neighbour in own.neighbours]

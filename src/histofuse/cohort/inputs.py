@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from histofuse.cohort import hdf5
-from histofuse.cohort.names import one_spelling, patients_by_pattern, printable, row_name, surely_one_patient
+from histofuse.cohort.names import (
+    one_spelling,
+    patients_by_pattern,
+    printable,
+    row_name,
+    surely_one_patient,
+    without_zero_decimals,
+)
 from histofuse.cohort.options import DataOptions
 from histofuse.cohort.sheets import is_table
 from histofuse.cohort.tables import read_table
@@ -22,10 +29,14 @@ class Inputs(NamedTuple):
     images: list[ImageRef]
     names: list[str]  # for outputs: as the user gave them
     patients: list[str] | None
+    labels: list[str] | None = None  # empty where a row has none
 
 
-def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -> Inputs:
-    """The images in files, folders and HDF5 files, in the order given, or in one table with a `path` column."""
+def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS, labels: Sequence[str] = ()) -> Inputs:
+    """The images in files, folders and HDF5 files, in the order given, or in one table with a `path` column.
+
+    The labels come from the first of the columns `labels` that the table has.
+    """
     given = [user_path(path) for path in paths]
     if not given:
         raise OptionError("no images were given. Name image files, folders or a table.")
@@ -34,7 +45,7 @@ def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -
             raise OptionError(
                 f"{printable(tables[0])} is a table, which must be the only input. List the images in it."
             )
-        inputs = _of_table(tables[0], options)
+        inputs = _of_table(tables[0], options, labels)
     else:
         named = {image: name for path in given for image, name in _named_images(path)}
         inputs = Inputs(list(named), list(named.values()), None)
@@ -44,12 +55,15 @@ def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -
     return inputs._replace(patients=one_spelling(patients, surely_one_patient))
 
 
-def _of_table(path: Path, options: DataOptions) -> Inputs:
-    table = read_table(path, ["path"], ["patient"], options.columns)
+def _of_table(path: Path, options: DataOptions, labels: Sequence[str]) -> Inputs:
+    headings = [options.columns.get(name, name) for name in labels]  # a renamed one may be another table's alone
+    table = read_table(path, ["path"], ["patient", *headings], options.columns)
     names = table.filled("path")
     has_patients = any(table.columns.get("patient", ())) and options.patient_pattern is None
     patients = one_spelling(table.filled("patient"), surely_one_patient) if has_patients else None
-    return Inputs([ImageRef(file) for file in table.files("path")], names, patients)
+    given = next((table.columns[heading] for heading in headings if heading in table.columns), None)
+    images = [ImageRef(file) for file in table.files("path")]
+    return Inputs(images, names, patients, given and [without_zero_decimals(cell) for cell in given])
 
 
 def _named_images(path: Path) -> list[tuple[ImageRef, str]]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from histofuse.arrays import Matrix, Vector
+from histofuse.explanation.gradients import integrated_gradients
 from histofuse.learning.calibration import logits_of
 from histofuse.model.classifier import Classifier
 
@@ -18,9 +20,14 @@ class Evidence:
     features: Mapping[str, Matrix]
     position: int
 
-    @property
+    @cached_property
     def log_odds(self) -> float:
         return float(self._log_odds(self.features)[0])
+
+    @cached_property
+    def gradients(self) -> dict[str, Vector]:
+        """The log-odds for a unit of each feature, by block."""
+        return integrated_gradients(self.classifier, self.features, self.position)
 
     def lost_by(self, block: str, replacements: Matrix) -> Vector:
         """How far the log-odds fall when one block's features are replaced, for each replacement."""

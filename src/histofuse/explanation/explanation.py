@@ -1,12 +1,13 @@
 """One image, explained. With two stages, it is the diagnosis that is explained."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from histofuse.arrays import Image, Matrix
 from histofuse.explanation.evidence import Evidence
 from histofuse.explanation.heat_maps import heat_map
 from histofuse.explanation.likeness import likeness
-from histofuse.explanation.neighbours import Neighbour, Reference
+from histofuse.explanation.neighbours import Comparison, Neighbour, Reference
 from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.measuring import measure_images
 from histofuse.extraction.profile import fingerprints
@@ -26,30 +27,46 @@ class Explanation:
     neighbours: list[Neighbour] = field(repr=False)
     nearest_negative: Neighbour | None = field(repr=False)
     likeness: dict[str, float]  # to `nearest_negative`
+    label: str  # from the input table or the reference; empty if neither has one
+    trained_on: bool  # surely; a file of format 1 knows only some of its training images
+    other_patients: bool  # whether the neighbours are known not to be of the image's own patient
 
 
-def explain_image(model: Model, path: str, ref: ImageRef, image: Image, reference: Reference | None) -> Explanation:
+class Case(NamedTuple):
+    """An image to explain, with the model's answer and what the user said of it."""
+
+    path: str
+    ref: ImageRef
+    answer: dict[str, object]
+    patient: str
+    label: str
+
+
+def explain_image(model: Model, case: Case, image: Image, reference: Reference | None) -> Explanation:
     fitted = model.fitted
     classifier, blocks = fitted.head.first, fitted.stage_blocks[0]
     matrices = measure_images(fitted.blocks, [image])
-    answer = {name: column.tolist()[0] for name, column in fitted.answer(matrices).columns(model.card.classes).items()}
     features = {name: matrices[block.key] for name, block in blocks.items()}
     binary = len(classifier.classes) == 2
     evidence = Evidence(
         classifier, features, 1 if binary else int(classifier.calibration(classifier.scores(features)).argmax())
     )
-    neighbours: list[Neighbour] = []
-    negative = None
+    found = Comparison([])
     if reference:
-        neighbours, negative = reference.nearest(fitted.embedded(matrices)[0], fingerprints(matrices[PROFILE.key])[0])
+        fingerprint = fingerprints(matrices[PROFILE.key])[0]
+        found = reference.compared_with(fitted.embedded(matrices)[0], fingerprint, case.ref.path, case.patient)
+    negative = found.nearest_negative
     return Explanation(
-        path,
-        ref,
-        answer,
+        case.path,
+        case.ref,
+        case.answer,
         list(model.card.prevalence)[classifier.classes[evidence.position]],
         heat_map(evidence, blocks, image),
         evidence.contributions(),
-        neighbours,
+        found.neighbours,
         negative,
         likeness(image, read_image(negative.image)) if negative else {},
+        case.label or found.label,
+        bool(model.was_trained_on(matrices)[0]),
+        found.other_patients,
     )

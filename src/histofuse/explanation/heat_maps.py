@@ -1,83 +1,90 @@
 """Where in an image the evidence lies.
 
-Each part of the image is hidden in turn, and the model itself says what that costs. For a frozen encoder the part is
-hidden in the feature maps, which takes one pass of the network; with mean pooling and a linear learner that is
-Grad-CAM exactly. For a descriptor it is hidden in the pixels. A network trained on pixels has gradients.
+Each feature block scores a grid of cells in each of several placements of the image, and the map keeps what moves
+with the tissue. A cell's score is what the log-odds would be if the whole image were like it.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise, product
 
 import cv2
 import numpy as np
 
-from histofuse.arrays import Image, Matrix
-from histofuse.encoders.encoder import Encoder, network_input, on_host
+from histofuse.arrays import Image, Matrix, Vector
+from histofuse.encoders.encoder import Encoder, network_input
 from histofuse.encoders.network import LOGITS
 from histofuse.explanation.evidence import Evidence
+from histofuse.explanation.feature_maps import feature_maps
+from histofuse.explanation.placements import PLACEMENTS, stretched, tissue_map
 from histofuse.extraction.blocks import Block
 from histofuse.extraction.measuring import measure_images
 from histofuse.images.steps import STEPS
 
-SIDE = 56
-_MOST_MAP_CELLS, _PIXEL_CELLS = 14, 8  # along a side
+_DESCRIBED_WINDOWS, _ENCODED_WINDOWS = 7, 4  # along a side; each of the second kind costs a pass of a network
+_LEAST_WINDOW = 12  # pixels
+_BLUR = 1.2  # cells of the map: it hides the seams where a placement's view ends
 
 
 def heat_map(evidence: Evidence, blocks: Mapping[str, Block], image: Image) -> Matrix:
-    """(SIDE, SIDE) log-odds over the whole image. Their mean is the image's own."""
-    total = np.zeros((SIDE, SIDE))
-    for name, block in blocks.items():
-        for losses in _losses(evidence, name, block, image):
-            density = (losses - losses.mean()) * losses.size
-            total += cv2.resize(density, (SIDE, SIDE), interpolation=cv2.INTER_LINEAR)
-    return total - total.mean() + evidence.log_odds
+    """Log-odds on a square grid over the whole image. Their mean is the image's own."""
+    maps = [stretched(grids) for name, block in blocks.items() for grids in _grids(evidence, name, block, image)]
+    heat = cv2.GaussianBlur(tissue_map(np.sum(maps, axis=0)), (0, 0), _BLUR, borderType=cv2.BORDER_REFLECT)
+    return heat - heat.mean() + evidence.log_odds
 
 
-def _losses(evidence: Evidence, name: str, block: Block, image: Image) -> Iterator[Matrix]:
-    """Grids whose sum is the block's share of the map."""
+def _grids(evidence: Evidence, name: str, block: Block, image: Image) -> Iterator[Iterable[Matrix]]:
+    """For each part of a block, a grid of log-odds for each placement, up to a constant."""
+    for step in block.steps:
+        image = STEPS[step](image)
     encoder = block.extractor
     if isinstance(encoder, Encoder):
-        network, prepared = encoder.runner.network, image
-        for step in block.steps:
-            prepared = STEPS[step](prepared)
-        pixels = network_input([prepared], network.architecture.size)
+        network = encoder.runner.network
+        resized = network_input([image], network.architecture.size)[0]
+        pixels = np.stack([placement.of(resized) for placement in PLACEMENTS])
         if encoder.layers == (LOGITS,):
             from histofuse.explanation.grad_cam import grad_cam
 
-            if (cam := grad_cam(network, pixels, evidence.position)).any():
-                yield cam * evidence.classifier.calibration.slope
+            if (cams := grad_cam(network, pixels, evidence.position)).any():
+                yield cams * evidence.classifier.calibration.slope
                 return
-        elif all(network.shape_of(layer)[1] > 1 for layer in encoder.layers):
-            yield from _hidden_in_maps(evidence, name, encoder, [on_host(maps) for maps in encoder.runner(pixels)])
+        elif maps := feature_maps(encoder, pixels):
+            yield from _scored_cells(encoder, maps, evidence.gradients[name])
             return
-    yield _hidden_in_pixels(evidence, name, block, image)
+        image, block = resized, replace(block, extractor=replace(encoder, turns=1))
+    yield [_scored_windows(evidence, name, replace(block, steps=()), placement.of(image)) for placement in PLACEMENTS]
 
 
-def _hidden_in_maps(evidence: Evidence, name: str, encoder: Encoder, maps: list[Matrix]) -> Iterator[Matrix]:
+def _scored_cells(encoder: Encoder, layers: Iterable[Matrix], gradient: Vector) -> Iterator[Iterable[Matrix]]:
+    """For each layer, weigh the channels of its feature maps by the gradient, as Grad-CAM does."""
     start = 0
-    for layer in encoder.layers:
-        alone, position = replace(encoder, layers=(layer,)), encoder.runner.network.layers.index(layer)
-        own, whole = maps[position], alone.pooled(maps)
-        cells = min(_MOST_MAP_CELLS, *own.shape[2:])
-        changed, usual = np.repeat(evidence.features[name], cells**2, axis=0), own.mean(axis=(2, 3), keepdims=True)
-        for row, cell in zip(changed, _cells(own.shape[2:], cells), strict=True):
-            hidden = own.copy()
-            hidden[:, :, cell[0], cell[1]] = usual
-            row[start : start + whole.size] += (alone.pooled([hidden] * len(maps)) - whole)[0]
-        start += whole.size
-        yield evidence.lost_by(name, changed).reshape(cells, cells)
+    for layer, maps in zip(encoder.layers, layers, strict=True):
+        shape = encoder.runner.network.shape_of(layer)
+        centred, grids = maps - maps.mean(axis=(2, 3), keepdims=True), np.zeros((len(maps), *maps.shape[2:]))
+        for pooling in encoder.poolings:
+            width = math.prod(shape) if pooling == "flatten" else shape[0]
+            weights = gradient[start : start + width].reshape(shape[0], -1).sum(axis=1, dtype=np.float32)
+            start += width
+            shares = centred
+            if pooling == "deviation":  # a cell's share of σ, to first order, is its square over 2σ
+                shares = centred**2 / (2 * centred.std(axis=(2, 3), keepdims=True) + np.finfo(np.float32).tiny)
+            grids += np.einsum("c,ncij->nij", weights, shares)
+        yield grids
 
 
-def _hidden_in_pixels(evidence: Evidence, name: str, block: Block, image: Image) -> Matrix:
-    cells, rows, usual = min(_PIXEL_CELLS, *image.shape[:2]), [], image.mean(axis=(0, 1)).round()
-    for cell in _cells(image.shape[:2], cells):
-        hidden = image.copy()
-        hidden[cell] = usual
-        rows.append(measure_images([block], [hidden])[block.key])
-    return evidence.lost_by(name, np.vstack(rows)).reshape(cells, cells)
+def _scored_windows(evidence: Evidence, name: str, block: Block, image: Image) -> Matrix:
+    """Measure each window alone, and ask the classifier about features that differ from the image's as the window's do.
 
-
-def _cells(shape: tuple[int, ...], cells: int) -> Iterator[tuple[slice, ...]]:
-    edges = (np.linspace(0, length, cells + 1).round().astype(int) for length in shape)
-    return product(*([slice(*span) for span in pairwise(along)] for along in edges))
+    A network is given the window reflected to fill the frame, which keeps its scale.
+    """
+    encoded, shape = isinstance(block.extractor, Encoder), image.shape[:2]
+    counts = np.clip(np.array(shape) // _LEAST_WINDOW, 1, _ENCODED_WINDOWS if encoded else _DESCRIBED_WINDOWS)
+    edges = (np.linspace(0, side, count + 1).round().astype(int) for side, count in zip(shape, counts, strict=True))
+    windows = [image[top:bottom, left:right] for (top, bottom), (left, right) in product(*map(pairwise, edges))]
+    if encoded:
+        windows = [
+            np.pad(own, [(0, gap) for gap in np.subtract(image.shape, own.shape)], "symmetric") for own in windows
+        ]
+    rows = measure_images([block], [np.ascontiguousarray(own) for own in windows])[block.key]
+    return -evidence.lost_by(name, evidence.features[name] + rows - rows.mean(axis=0)).reshape(counts)

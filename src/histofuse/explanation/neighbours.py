@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from histofuse.arrays import Indices, Mask, Matrix
+from histofuse.cohort.duplicates import UNKNOWN
+from histofuse.cohort.layouts import breakhis, idc
 from histofuse.cohort.layouts.slide_table import USUAL_TILE
 from histofuse.cohort.loading import load_cohort
+from histofuse.cohort.names import file_name, perhaps_one_patient
 from histofuse.cohort.options import DataOptions
 from histofuse.errors import OptionError
 from histofuse.extraction.options import Compute
@@ -27,15 +30,24 @@ class Neighbour(NamedTuple):
     distance: float  # as a share of the median distance to the reference images
 
 
+class Comparison(NamedTuple):
+    neighbours: list[Neighbour]
+    nearest_negative: Neighbour | None = None
+    label: str = ""  # of the image's copy in the reference
+    other_patients: bool = False  # whether the neighbours are known not to be of the image's own patient
+
+
 @dataclass(frozen=True)
 class Reference:
     dataset: Dataset
     vectors: Matrix
     negative: Mask
+    groups: Indices  # equal for one patient's images, and for copies
+    rows_of: dict[str, Indices]  # by `perhaps_one_patient`
 
     @classmethod
     def of(cls, model: Model, data: str | Path, options: DataOptions, compute: Compute) -> "Reference":
-        """For a model of subtypes, the negative class is the benign diagnosis."""
+        """Load labelled data, and measure it as the model does."""
         classes = model.card.classes
         cohort = load_cohort(data, replace(options, target=model.card.target), classes=classes)
         side = min(model.card.image_shape)
@@ -44,31 +56,50 @@ class Reference:
         fitted = model.for_work(compute, len(cohort)).fitted
         dataset = extract_dataset(cohort, fitted.blocks, replace(compute, skip_unreadable=True))
         vectors = [fitted.embedded(piece) for piece in dataset.pieces(fitted.blocks, np.arange(len(dataset.cohort)))]
-        table = dataset.cohort.table
-        negative = table["label"] == classes[0] if len(classes) == 2 else table["diagnosis"].str.casefold() == "benign"
-        return cls(dataset, np.vstack(vectors), negative.to_numpy())
+        positive = model.card.positive
+        negative = ~dataset.cohort.table["label"].isin(positive).to_numpy() & bool(positive)
+        rows_of = dataset.cohort.table.groupby(dataset.cohort.table["patient"].map(perhaps_one_patient)).indices
+        return cls(dataset, np.vstack(vectors), negative, dataset.groups, rows_of)
 
-    def nearest(self, vector: Matrix, fingerprint: int) -> tuple[list[Neighbour], Neighbour | None]:
-        """The nearest few, and the nearest of the negative class. The image itself is passed over."""
-        cohort = self.dataset.cohort
+    def compared_with(self, vector: Matrix, fingerprint: int, path: str, patient: str) -> Comparison:
+        """Find the nearest image of each of a few other patients, and the nearest of a negative class.
+
+        The image's own patient is `patient`, or is in a public set's file name, or is that of its copy here.
+        """
+        table = self.dataset.cohort.table
+        copies = np.flatnonzero((self.dataset.fingerprints == fingerprint) & (fingerprint != UNKNOWN))
+        ids = [own for own in (patient, _patient_in_name(path)) if own]
+        own_rows = np.concatenate([copies, *(self.rows_of.get(perhaps_one_patient(own), copies) for own in ids)])
         squares = np.einsum("ij,ij->i", self.vectors, self.vectors) - 2 * self.vectors @ vector + vector @ vector
         distances = np.sqrt(np.maximum(squares, 0))
         distances /= np.median(distances) or 1
         order = np.argsort(distances, kind="stable")
-        order = order[self.dataset.fingerprints[order] != fingerprint]
+        order = order[~np.isin(self.groups[order], self.groups[own_rows])]
+        one_each = order[np.sort(np.unique(self.groups[order], return_index=True)[1])]
+        named = self.dataset.id_kind in ("patient", "image")
 
         def listed(rows: Indices) -> list[Neighbour]:
-            table = cohort.table
             return [
                 Neighbour(
-                    cohort.images[row],
+                    self.dataset.cohort.images[row],
                     table["path"][row],
-                    table["patient"][row],
+                    table["patient"][row] if named else "",
                     table["label"][row],
                     float(distances[row]),
                 )
                 for row in rows
             ]
 
-        negatives = order[self.negative[order]]
-        return listed(order[:SHOWN]), next(iter(listed(negatives[:1])), None)
+        return Comparison(
+            listed(one_each[:SHOWN]),
+            next(iter(listed(order[self.negative[order]][:1])), None),
+            table["label"][copies[0]] if len(copies) else "",
+            named and bool(ids or len(copies)),
+        )
+
+
+def _patient_in_name(path: str) -> str:
+    name = file_name(path)
+    if field := breakhis.parse_name(name):
+        return field.patient
+    return patch[0] if (patch := idc.parse_name(name)) else ""

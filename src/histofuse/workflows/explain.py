@@ -1,21 +1,19 @@
 """Where a model found its evidence."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from histofuse.cohort.inputs import load_inputs
+from histofuse.cohort.inputs import Inputs, load_inputs
 from histofuse.errors import UnreadableImageError
-from histofuse.explanation.explanation import Explanation, explain_image
+from histofuse.explanation.explanation import Case, Explanation, explain_image
 from histofuse.explanation.neighbours import Reference
-from histofuse.extraction.loop import one_thread_each, unreadable_error
+from histofuse.extraction.loop import unreadable_error
+from histofuse.extraction.options import Compute
 from histofuse.images.reading import read_image
-from histofuse.images.ref import ImageRef
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
-from histofuse.progress import progress
-from histofuse.reports.destinations import check_folder, distinct_stems
+from histofuse.parallel import parallel_map
+from histofuse.reports.destinations import ResultSetAsideError, check_folder, distinct_stems
 from histofuse.reports.explanation_page import explanation_page
 from histofuse.reports.files import write_files
 from histofuse.reports.pages import render
@@ -37,37 +35,53 @@ def explain(
 ) -> Explained:
     """With `out`, write a page for each image and an index.html. `reference` is labelled data to compare with."""
     how = sorted_options(options, ("columns", "mpp", "tile", *COMPUTE))
-    reference = checked("reference", reference)
-    folder = out and check_folder(out, ["index.html"])
-    loaded, inputs = as_model(model), load_inputs(as_list(paths), how.data)
-    loaded, pages, unreadable = loaded.for_work(how.compute.local, len(inputs.images)), {}, []
+    reference, paths, compute = checked("reference", reference), as_list(paths), how.compute.local
+    folder = check_folder(out, ["index.html"], [model, *paths, reference], how.overwrite) if out else None
+    loaded = as_model(model)
+    inputs = load_inputs(paths, how.data, ["subtype", "label"] if loaded.card.target == "subtype" else ["label"])
+    loaded, pages, unreadable, set_aside = loaded.for_work(compute, len(inputs.images)), {}, [], []
     files = [f"{stem}.html" for stem in distinct_stems(inputs.names, taken=["index"])]
     if folder:
-        check_folder(folder, files)
+        folder.check(files)
     known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
 
-    def explained(ref: ImageRef, name: str, file: str) -> Explanation | dict[str, str]:
+    def write(file: str, page: str) -> None:
+        assert folder
         try:
-            image = read_image(ref)
+            write_files(folder, {file: page})
+        except ResultSetAsideError as error:  # no reason to leave the other images unexplained
+            set_aside.append(str(error))
+
+    def explained(job: tuple[Case, str]) -> Explanation | dict[str, str]:
+        case, file = job
+        try:
+            image = read_image(case.ref)
         except UnreadableImageError as error:
-            return {"path": name, "reason": str(error)}
-        explanation = explain_image(loaded, name, ref, image, known)
+            return {"path": case.path, "reason": str(error)}
+        explanation = explain_image(loaded, case, image, known)
         if folder:
-            write_files(folder, {file: explanation_page(explanation, image, loaded.statements())})
+            write(file, explanation_page(explanation, image, loaded.statements()))
         return explanation
 
-    pool = ThreadPoolExecutor(how.compute.local.threads)
-    with one_thread_each(), progress("Explaining", len(files)) as advance, ExitStack() as stack:
-        stack.callback(pool.shutdown, cancel_futures=True)
-        for file, result in zip(files, pool.map(explained, inputs.images, inputs.names, files), strict=True):
+    jobs = list(zip(_cases(loaded, inputs, compute), files, strict=True))
+    with parallel_map(explained, jobs, compute.threads, "Explaining") as results:
+        for file, result in zip(files, results, strict=True):
             if isinstance(result, Explanation):
                 pages[file] = result
             else:
                 unreadable.append(result)
-            advance(1)
     if not pages:
         raise unreadable_error(unreadable, len(unreadable))
     if folder:
-        index = render("explanations", pages=pages, unreadable=unreadable, statements=loaded.statements())
-        write_files(folder, {"index.html": index})
+        write("index.html", render("explanations", pages=pages, unreadable=unreadable, statements=loaded.statements()))
+    if set_aside:
+        raise ResultSetAsideError("\n".join(set_aside))
     return Explained(list(pages.values()), unreadable + (known.dataset.unreadable if known else []))
+
+
+def _cases(model: Model, inputs: Inputs, compute: Compute) -> list[Case]:
+    """Answer the images as one run, as `predict` does: an image's status depends on its company."""
+    columns = model.answer_all(inputs.images, compute, inputs.patients).columns(model.card.classes)
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    answers, blank = [dict(zip(columns, row, strict=True)) for row in rows], [""] * len(inputs.images)
+    return list(map(Case, inputs.names, inputs.images, answers, inputs.patients or blank, inputs.labels or blank))
