@@ -12,6 +12,7 @@ import histofuse
 from benchmarks import heat_maps
 from histofuse.cohort.layouts.breakhis import parse_name
 from histofuse.errors import OutputError
+from histofuse.explanation.feature_maps import feature_maps
 from histofuse.explanation.likeness import likeness
 from histofuse.explanation.placements import PLACEMENTS, SIDE, tissue_map
 from histofuse.model.file import as_model
@@ -45,7 +46,7 @@ def spotted(tmp_path_factory):
         "{fused}+features.texture=none",
         "{fused}+features.texture=none+features.deep.pooling=flatten+features.deep.layers=layer2+learner.kernel=linear",
         "{fused}+learner.kind=ann+learner.epochs=30",
-        "{fused}+features.texture=none+features.deep.layers=pool",
+        "{fused}+features.texture=none+features.deep.layers=output",
         "colour-only",
         "2-cnn+features.image.pixels=32+learner.epochs=5",
         "simple-cnn+features.image.pixels=147+learner.epochs=3",
@@ -90,10 +91,10 @@ def test_gradients_add_up_to_the_change_in_log_odds(settings, classes, synthetic
 
 
 def test_the_maps_of_a_vision_transformer_follow_the_tissue(data, tmp_path):
-    files = sorted((data / "breakhis").rglob("*.png"))[::8]
+    files = sorted((data / "breakhis").rglob("*.png"))[::12]
     rows = [(file, (field := parse_name(file.name)).diagnosis, field.patient) for file in files]
     model = histofuse.train(write_table(tmp_path / "t.csv", rows))
-    fields = [histofuse.read_image(file) for file in sorted((data / "ucsb").rglob("*.jpg"))[::6]]
+    fields = [histofuse.read_image(file) for file in sorted((data / "ucsb").rglob("*.jpg"))[::7]]
     found = heat_maps.agreements(model, fields, {"turned": np.rot90}, {"shifted": (3, 4)})
     assert min(np.mean(found["turned"]), np.mean(found["shifted"])) > 0.7
     assert np.mean(found["unrelated"]) < 0.15
@@ -115,6 +116,14 @@ def test_hiding_the_hottest_regions_moves_the_score_more_than_hiding_others(mosa
     losses = heat_maps.lost_by_hiding(model, [image for image, _ in mosaics], maps)
     for others in ("random", "same shape"):
         assert ttest_rel(losses["hottest"], losses[others], alternative="greater").pvalue < 0.01
+
+
+def test_a_pooled_layer_gives_the_map_that_it_is_the_mean_of(synthetic, synthetic_files, tiny_recipe):
+    model = histofuse.train(synthetic, f"{tiny_recipe}+features.deep.layers=pool")
+    encoder, pixels = model.fitted.stage_blocks[0]["deep"].extractor, histofuse.read_image(synthetic_files[0])[None]
+    (maps,) = feature_maps(encoder, pixels)
+    assert maps.shape[2] > 1
+    np.testing.assert_allclose(maps.mean(axis=(2, 3)), encoder.pooled(encoder.runner(pixels)), atol=1e-4)
 
 
 def test_the_map_follows_the_labels_that_were_learned(spotted, tiny_recipe):

@@ -11,7 +11,7 @@ from histofuse.encoders.encoder import Encoder, on_host
 from histofuse.encoders.network import Network
 from histofuse.encoders.runners import Run
 
-_RESHAPING = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
+_MEANS = ("GlobalAveragePool", "ReduceMean")
 
 
 def feature_maps(encoder: Encoder, pixels: Matrix) -> Sequence[Matrix] | None:
@@ -32,15 +32,26 @@ def _unpooled(network: Network, layers: tuple[str, ...]) -> Run | None:
 
     from histofuse.encoders.onnx_runner import onnx_run
 
-    model = onnx.load_model_from_string(network.graph)
-    makers = {name: node for node in model.graph.node for name in node.output}
-    for layer in layers:
-        output = model.graph.output[network.layers.index(layer)]
-        node = makers[output.name]
-        while node.op_type in _RESHAPING:
-            node = makers[node.input[0]]
-        if node.op_type != "GlobalAveragePool":
+    model, places = onnx.load_model_from_string(network.graph), [network.layers.index(layer) for layer in layers]
+    makers = {name: node for node in model.graph.node for name in node.output if node.input}
+    for place in places:
+        name = model.graph.output[place].name
+        while name in makers and makers[name].op_type not in _MEANS:
+            name = makers[name].input[0]
+        if name not in makers:
             return None
-        model.graph.node.append(onnx.helper.make_node("Identity", node.input, [f"{output.name}.unpooled"]))
-        output.CopyFrom(onnx.helper.make_tensor_value_info(f"{output.name}.unpooled", onnx.TensorProto.FLOAT, None))
-    return onnx_run(replace(network, graph=model.SerializeToString()))
+        model.graph.node.append(onnx.helper.make_node("Identity", makers[name].input[:1], [f"unpooled{place}"]))
+        model.graph.output[place].CopyFrom(
+            onnx.helper.make_tensor_value_info(f"unpooled{place}", onnx.TensorProto.FLOAT, None)
+        )
+    run, size = onnx_run(replace(network, graph=model.SerializeToString())), network.architecture.size
+    # Exporters spell reshaping in many ways, so the values tell whether anything else follows the mean.
+    noise = np.random.default_rng(0).integers(256, size=(1, size, size, 3), dtype=np.uint8)
+    cut, whole = run(noise), onnx_run(network)(noise)
+    same = (
+        cut[place].ndim == 4
+        and cut[place].shape[:2] == whole[place].shape[:2]
+        and np.allclose(cut[place].mean(axis=(2, 3), keepdims=True), whole[place], rtol=1e-3, atol=1e-4)
+        for place in places
+    )
+    return run if all(same) else None

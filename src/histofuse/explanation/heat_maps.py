@@ -20,6 +20,7 @@ from histofuse.explanation.feature_maps import feature_maps
 from histofuse.explanation.placements import PLACEMENTS, stretched, tissue_map
 from histofuse.extraction.blocks import Block
 from histofuse.extraction.measuring import measure_images
+from histofuse.extras import require_extra
 from histofuse.images.steps import STEPS
 
 _DESCRIBED_WINDOWS, _ENCODED_WINDOWS = 7, 4  # along a side; each of the second kind costs a pass of a network
@@ -44,6 +45,7 @@ def _grids(evidence: Evidence, name: str, block: Block, image: Image) -> Iterato
         resized = network_input([image], network.architecture.size)[0]
         pixels = np.stack([placement.of(resized) for placement in PLACEMENTS])
         if encoder.layers == (LOGITS,):
+            require_extra("torch", "the heat map of a network that was trained on pixels")
             from histofuse.explanation.grad_cam import grad_cam
 
             if (cams := grad_cam(network, pixels, evidence.position)).any():

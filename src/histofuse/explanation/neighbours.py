@@ -13,6 +13,7 @@ from histofuse.cohort.layouts.slide_table import USUAL_TILE
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import file_name, perhaps_one_patient
 from histofuse.cohort.options import DataOptions
+from histofuse.cohort.people import people_of
 from histofuse.errors import OptionError
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
@@ -68,7 +69,7 @@ class Reference:
         """
         table = self.dataset.cohort.table
         copies = np.flatnonzero((self.dataset.fingerprints == fingerprint) & (fingerprint != UNKNOWN))
-        ids = [own for own in (patient, _patient_in_name(path)) if own]
+        ids = [own for own in (*people_of([patient], [path]), _patient_in_name(path)) if own]
         own_rows = np.concatenate([copies, *(self.rows_of.get(perhaps_one_patient(own), copies) for own in ids)])
         squares = np.einsum("ij,ij->i", self.vectors, self.vectors) - 2 * self.vectors @ vector + vector @ vector
         distances = np.sqrt(np.maximum(squares, 0))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from histofuse.arrays import Image, Matrix
+from histofuse.arrays import Matrix
 
 SIDE = 56  # of a map, in cells
 _ROUNDS = 40
@@ -24,8 +24,8 @@ class Placement(NamedTuple):
     mirrored: bool
     quarters: int
 
-    def of(self, image: Image) -> Image:
-        """The image so placed. Its own reflection fills the gap that the shift leaves."""
+    def of(self, image: np.ndarray) -> np.ndarray:
+        """An image or a map, so placed. Its own reflection fills the gap that the shift leaves."""
         shifted = _shifted(image, self.down, self.across, cv2.BORDER_REFLECT)
         return np.ascontiguousarray(np.rot90(shifted[:, ::-1] if self.mirrored else shifted, self.quarters))
 
