@@ -56,7 +56,7 @@ pytest_collectreport = pytest_runtest_logreport
 
 def pytest_sessionfinish(session):
     # Under pytest-xdist the controller hears of every test, and a worker only of its own.
-    if _ABSENT and not hasattr(session.config, "workerinput"):
+    if _ABSENT and hasattr(session.config, "cache") and not hasattr(session.config, "workerinput"):
         session.config.cache.set(_KEY, sorted(_skipped))
 
 

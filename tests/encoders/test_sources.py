@@ -87,6 +87,11 @@ def test_wrong_names_are_offered_the_nearest(tiny_encoder):
         cut_encoder(str(tiny_encoder), ["layr2"])
 
 
+def test_a_layer_too_large_to_save_is_refused():
+    with pytest.raises(RecipeError, match="Try a smaller size"):
+        cut_encoder("densenet201", ["stem"], 1600)
+
+
 def test_a_damaged_export_is_made_again(tiny_encoder, empty_cache):
     first = cut_encoder(str(tiny_encoder), ["layer1"])
     (weights,) = empty_cache.rglob("*.weights")

@@ -28,5 +28,5 @@ def download_failure(what: str, error: Exception) -> WeightsError:
     cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
     return WeightsError(
         f"cannot download {what}: {cause}\n"
-        "Check the name and the connection, or fetch the weights elsewhere and give their path as the encoder."
+        "Check the name and the connection, or run this on a connected machine and copy the weights from its ~/.cache."
     )

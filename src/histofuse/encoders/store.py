@@ -8,7 +8,7 @@ import xxhash
 
 from histofuse.encoders.catalogue import ENCODERS, entry_of, local_weights
 from histofuse.encoders.network import EXPORT_VERSION, Architecture, Network
-from histofuse.errors import HistofuseError, MissingExtraError, UnknownEncoderError, suggestion
+from histofuse.errors import HistofuseError, MissingExtraError, RecipeError, UnknownEncoderError, suggestion
 from histofuse.extras import has_extra, needs_extra
 from histofuse.progress import log
 from histofuse.storage import keep, kept
@@ -25,7 +25,10 @@ def cut_encoder(
     stem = xxhash.xxh3_128_hexdigest(identity.encode())
     if network := _read(stem):
         return network
-    network = _prepared(encoder, layers, size, architecture)
+    try:
+        network = _prepared(encoder, layers, size, architecture)
+    except ValueError as error:  # a Network checks its own limits
+        raise RecipeError(f"cannot use {encoder}: {error}. Try a smaller size or a later layer.") from error
     _write(stem, network)
     return network
 
