@@ -96,26 +96,21 @@ def mosaic_auc(maps, mosaics):
     return roc_auc_score(np.ravel([layout for _, layout in mosaics]), np.ravel(quarters))
 
 
-def lost_by_hiding(model, images, maps):
-    """For each image, the log-odds that go when 4 of 16 cells are painted in the mean colour, by which cells.
+def lost_by_hiding(model, images, maps, swapped=False):
+    """For each image, the log-odds that go when 4 of 16 cells are hidden, by which cells.
 
-    Scattered cells make more false edges than the hottest do, so the hottest cells' shape is also tried elsewhere.
+    They are painted in the mean colour or, if `swapped`, taken from another image. Scattered cells make more false
+    edges than the hottest do, so the hottest cells' shape is also tried elsewhere.
     """
     random, losses = np.random.default_rng(0), {"hottest": [], "random": [], "same shape": []}
-
-    def lost(image, cells):
-        hidden = image.copy()
-        hidden[cv2.resize(np.uint8(cells), image.shape[1::-1], interpolation=cv2.INTER_NEAREST) > 0] = image.mean(
-            (0, 1)
-        )
-        return evidence_of(model, image).log_odds - evidence_of(model, hidden).log_odds
-
-    for image, heat in zip(images, maps, strict=True):
+    for image, other, heat in zip(images, [*images[1:], images[0]], maps, strict=True):
         coarse = cv2.resize(heat, (4, 4), interpolation=cv2.INTER_AREA)
-        hottest = coarse >= np.sort(coarse, axis=None)[-4]
-        losses["hottest"].append(lost(image, hottest))
-        losses["random"].append(lost(image, random.permutation(hottest.ravel()).reshape(4, 4)))
-        losses["same shape"].append(lost(image, np.rot90(hottest, random.integers(1, 4))))
+        hottest, whole = coarse >= np.sort(coarse, axis=None)[-4], evidence_of(model, image).log_odds
+        choices = hottest, random.permutation(hottest.ravel()).reshape(4, 4), np.rot90(hottest, random.integers(1, 4))
+        for kept, cells in zip(losses.values(), choices, strict=True):
+            mask = cv2.resize(np.uint8(cells), image.shape[1::-1], interpolation=cv2.INTER_NEAREST)[..., None]
+            hidden = np.where(mask, other if swapped else np.uint8(image.mean((0, 1))), image)
+            kept.append(whole - evidence_of(model, hidden).log_odds)
     return {name: np.array(own) for name, own in losses.items()}
 
 
@@ -134,10 +129,11 @@ def with_interval(values):
 
 
 def show_hiding(model, images, maps, what):
-    losses = lost_by_hiding(model, images, maps)
-    hottest = losses.pop("hottest")
-    for name, own in losses.items():
-        print(f"  {what}, log-odds lost, hottest less {name}: {with_interval(hottest - own)}", flush=True)
+    for swapped, how in enumerate(("painted", "swapped")):
+        losses = lost_by_hiding(model, images, maps, swapped)
+        hottest = losses.pop("hottest")
+        for name, own in losses.items():
+            print(f"  {what}, {how}: log-odds lost, hottest less {name}: {with_interval(hottest - own)}", flush=True)
 
 
 def on_fields(data, recipe, folder):

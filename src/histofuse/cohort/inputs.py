@@ -29,14 +29,10 @@ class Inputs(NamedTuple):
     images: list[ImageRef]
     names: list[str]  # for outputs: as the user gave them
     patients: list[str] | None
-    labels: list[str] | None = None  # empty where a row has none
 
 
-def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS, labels: Sequence[str] = ()) -> Inputs:
-    """The images in files, folders and HDF5 files, in the order given, or in one table with a `path` column.
-
-    The labels come from the first of the columns `labels` that the table has.
-    """
+def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -> Inputs:
+    """The images in files, folders and HDF5 files, in the order given, or in one table with a `path` column."""
     given = [user_path(path) for path in paths]
     if not given:
         raise OptionError("no images were given. Name image files, folders or a table.")
@@ -45,7 +41,7 @@ def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS, l
             raise OptionError(
                 f"{printable(tables[0])} is a table, which must be the only input. List the images in it."
             )
-        inputs = _of_table(tables[0], options, labels)
+        inputs = _of_table(tables[0], options)
     else:
         named = {image: name for path in given for image, name in _named_images(path)}
         inputs = Inputs(list(named), list(named.values()), None)
@@ -55,15 +51,21 @@ def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS, l
     return inputs._replace(patients=one_spelling(patients, surely_one_patient))
 
 
-def _of_table(path: Path, options: DataOptions, labels: Sequence[str]) -> Inputs:
-    headings = [options.columns.get(name, name) for name in labels]  # a renamed one may be another table's alone
-    table = read_table(path, ["path"], ["patient", *headings], options.columns)
+def load_labels(paths: Sequence[str | Path], options: DataOptions, columns: Sequence[str]) -> list[str] | None:
+    """A label for each image of `load_inputs`, from the first of `columns` that their table has."""
+    if not is_table(path := user_path(paths[0])):
+        return None
+    headings = [options.columns.get(name, name) for name in columns]  # a renamed one may be another table's alone
+    found = read_table(path, ["path"], ["patient", *headings], options.columns).columns
+    return next((list(map(without_zero_decimals, found[heading])) for heading in headings if heading in found), None)
+
+
+def _of_table(path: Path, options: DataOptions) -> Inputs:
+    table = read_table(path, ["path"], ["patient"], options.columns)
     names = table.filled("path")
     has_patients = any(table.columns.get("patient", ())) and options.patient_pattern is None
     patients = one_spelling(table.filled("patient"), surely_one_patient) if has_patients else None
-    given = next((table.columns[heading] for heading in headings if heading in table.columns), None)
-    images = [ImageRef(file) for file in table.files("path")]
-    return Inputs(images, names, patients, given and [without_zero_decimals(cell) for cell in given])
+    return Inputs([ImageRef(file) for file in table.files("path")], names, patients)
 
 
 def _named_images(path: Path) -> list[tuple[ImageRef, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from histofuse.cohort.inputs import Inputs, load_inputs
+from histofuse.cohort.inputs import Inputs, load_inputs, load_labels
 from histofuse.errors import UnreadableImageError
 from histofuse.explanation.explanation import Case, Explanation, explain_image
 from histofuse.explanation.neighbours import Reference
@@ -37,8 +37,8 @@ def explain(
     how = sorted_options(options, ("columns", "mpp", "tile", *COMPUTE))
     reference, paths, compute = checked("reference", reference), as_list(paths), how.compute.local
     folder = check_folder(out, ["index.html"], [model, *paths, reference], how.overwrite) if out else None
-    loaded = as_model(model)
-    inputs = load_inputs(paths, how.data, ["subtype", "label"] if loaded.card.target == "subtype" else ["label"])
+    loaded, inputs = as_model(model), load_inputs(paths, how.data)
+    labels = load_labels(paths, how.data, ["subtype", "label"] if loaded.card.target == "subtype" else ["label"])
     loaded, pages, unreadable, set_aside = loaded.for_work(compute, len(inputs.images)), {}, [], []
     files = [f"{stem}.html" for stem in distinct_stems(inputs.names, taken=["index"])]
     if folder:
@@ -63,7 +63,7 @@ def explain(
             write(file, explanation_page(explanation, image, loaded.statements()))
         return explanation
 
-    jobs = list(zip(_cases(loaded, inputs, compute), files, strict=True))
+    jobs = list(zip(_cases(loaded, inputs, labels, compute), files, strict=True))
     with parallel_map(explained, jobs, compute.threads, "Explaining") as results:
         for file, result in zip(files, results, strict=True):
             if isinstance(result, Explanation):
@@ -79,9 +79,9 @@ def explain(
     return Explained(list(pages.values()), unreadable + (known.dataset.unreadable if known else []))
 
 
-def _cases(model: Model, inputs: Inputs, compute: Compute) -> list[Case]:
+def _cases(model: Model, inputs: Inputs, labels: list[str] | None, compute: Compute) -> list[Case]:
     """Answer the images as one run, as `predict` does: an image's status depends on its company."""
     columns = model.answer_all(inputs.images, compute, inputs.patients).columns(model.card.classes)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     answers, blank = [dict(zip(columns, row, strict=True)) for row in rows], [""] * len(inputs.images)
-    return list(map(Case, inputs.names, inputs.images, answers, inputs.patients or blank, inputs.labels or blank))
+    return list(map(Case, inputs.names, inputs.images, answers, inputs.patients or blank, labels or blank))
