@@ -11,7 +11,7 @@ from histofuse.cohort.loading import load_cohort
 from histofuse.errors import SplitError
 from histofuse.extraction import copies
 from histofuse.extraction.options import Compute
-from histofuse.extraction.sketch import sketch_of
+from histofuse.extraction.sketch import sketches_of
 from histofuse.model.dataset import extract_dataset
 from tests.copies import KINDS, OF_PATCHES, flipped, mixed, turned
 from tests.running import write_table
@@ -19,7 +19,7 @@ from tests.running import write_table
 
 def families(images, groups=None):
     rows = np.arange(len(images))
-    sketches = np.stack([sketch_of(np.asarray(image)) for image in images])
+    sketches = sketches_of([np.asarray(image) for image in images])
     return components(len(rows), copies.near_copies(sketches, rows, rows if groups is None else groups))
 
 
@@ -87,6 +87,12 @@ def test_any_image_can_be_sketched(shape):
         [noise, noise[::-1].copy(), np.zeros_like(noise), np.full_like(noise, 255), np.full_like(noise, 9)]
     )
     assert len(set(found[1:])) == 4
+    assert not len(copies.near_copies(sketches_of([noise]), np.arange(0), np.arange(0)))
+
+
+def test_a_sketch_does_not_depend_on_the_images_beside_it(fields, drawn):
+    images = [np.asarray(own) for own in (*fields[:10], *drawn[:10], drawn[0].reduce(2))]
+    assert np.array_equal(sketches_of(images), np.vstack([sketches_of([own]) for own in images]))
 
 
 @pytest.fixture(scope="module")
@@ -138,5 +144,5 @@ def test_near_copies_with_different_labels_stay_and_a_second_run_searches_nothin
 def test_predict_sketches_nothing(synthetic, tmp_path, empty_cache, monkeypatch):
     model = histofuse.train(synthetic, "colour-only")
     Image.effect_noise((64, 64), 40).save(tmp_path / "new.png")
-    monkeypatch.setattr("histofuse.extraction.blocks.sketch_of", lambda _: pytest.fail("sketched"))
+    monkeypatch.setattr("histofuse.extraction.blocks.sketches_of", lambda _: pytest.fail("sketched"))
     assert len(histofuse.predict(model, tmp_path / "new.png").table) == 1

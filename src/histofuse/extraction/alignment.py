@@ -6,14 +6,14 @@ import numpy as np
 from histofuse.arrays import Channel, Matrix, Vector
 from histofuse.extraction.sketch import THUMBNAIL, near_padding
 
-_LEAST_OVERLAP = 0.25  # of the image that shows less tissue
-_LEAST_CORRELATION = 0.65
+_LEAST_OVERLAP = 1 / 3  # of the image that shows less tissue
+_LEAST_CORRELATION, _WORTH_REFINING = 0.65, 0.1
 # Fisher's z. Different tissue, chosen for being alike, reaches about 10: fat has few patterns.
 _LEAST_EVIDENCE = 17
 _MOST_ZOOM = 3.0
 _FINE, _COARSE = np.array([0.5, 0.8]), np.array([0.6, 1.5])  # bands of detail, in pixels
 _NOISE = 0.3  # grey levels
-_FEWEST_GLANCED = 40
+_FEWEST_GLANCED = 64
 _GLANCED = np.arange(1, THUMBNAIL - 1, 2)
 _GLANCED_POINTS = np.array([(x, y, 1) for y in _GLANCED for x in _GLANCED], dtype=np.float32).T
 _TO_PIXELS = np.array([[THUMBNAIL, 0, THUMBNAIL - 1], [0, THUMBNAIL, THUMBNAIL - 1], [0, 0, 2]], dtype=np.float32) / 2
@@ -56,26 +56,28 @@ def same_tissue(thumbnail: Channel, other: Channel, warp: Matrix) -> bool:
     softened = cv2.GaussianBlur(other.astype(np.float32), (5, 5), 0.01 + 0.35 * (zoom**2 - 1) ** 0.5)
     fewest = _LEAST_OVERLAP * min(shown.sum(), other_shown.sum() / zoom**2)
 
-    def agrees(affine: Matrix) -> bool:
-        moved = _warped(softened, affine, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
+    def compared(affine: Matrix) -> tuple[float, bool]:
+        """The correlation, and whether it is enough for so many pixels."""
         both = shown * (_warped(other_shown, affine, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT) > 0.9)
-        one, two = (_detail(own, both, _FINE).ravel() for own in (thumbnail, moved))
+        if both.sum() < fewest:
+            return 0.0, False
+        moved = _warped(softened, affine, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
+        one, two = _detail(np.dstack([thumbnail, moved]), both, _FINE).reshape(-1, 2).T
         correlation = min(one @ two / (np.linalg.norm(one) * np.linalg.norm(two) + 1e-6), 0.99)
-        if both.sum() < fewest or correlation < _LEAST_CORRELATION:
-            return False
-        textured_pixels = min(one @ one, two @ two)
-        return bool(np.arctanh(correlation) * textured_pixels**0.5 >= _LEAST_EVIDENCE)
+        evidence = np.arctanh(max(correlation, 0)) * min(one @ one, two @ two) ** 0.5  # flat pixels add nothing
+        return correlation, bool(correlation >= _LEAST_CORRELATION and evidence >= _LEAST_EVIDENCE)
 
     affine = warp[:2].astype(np.float32)
-    if agrees(affine):
-        return True
+    correlation, same = compared(affine)
+    if same or correlation < _WORTH_REFINING:
+        return same
     # Evangelidis and Psarakis's (2008) alignment, on detail that is coarse enough to draw it from a pixel away.
-    guides = _detail(thumbnail, shown, _COARSE), _detail(other, other_shown, zoom * _COARSE)
+    guides = _detail(thumbnail[..., None], shown, _COARSE), _detail(other[..., None], other_shown, zoom * _COARSE)
     try:
         _, affine = cv2.findTransformECC(*guides, affine, cv2.MOTION_AFFINE, _REFINING, other_shown.astype(np.uint8), 1)
     except cv2.error:  # it does not converge for different tissue
         return False
-    return agrees(affine)
+    return compared(affine)[1]
 
 
 def _warped(values: Matrix, affine: Matrix, interpolation: int, border: int) -> Matrix:
@@ -83,12 +85,13 @@ def _warped(values: Matrix, affine: Matrix, interpolation: int, border: int) -> 
     return np.asarray(cv2.warpAffine(values, affine, values.shape, flags=flags, borderMode=border))
 
 
-def _detail(thumbnail: Matrix, shown: Matrix, band: Vector) -> Matrix:
+def _detail(layers: Matrix, shown: Matrix, band: Vector) -> Matrix:
     """The difference of two blurs where `shown` is 1, at even strength: a scale bar weighs no more than tissue."""
+    weights = shown[..., None]
 
     def blurred(values: Matrix, pixels: float) -> Matrix:
-        total, weight = (cv2.GaussianBlur(own, (0, 0), pixels) for own in (values * shown, shown))
-        return np.asarray(total / (weight + 1e-6))
+        totals = cv2.GaussianBlur(np.concatenate([values * weights, weights], axis=2), (0, 0), pixels)
+        return np.asarray(totals[..., :-1] / (totals[..., -1:] + 1e-6))
 
-    detail = blurred(thumbnail, band[0]) - blurred(thumbnail, band[1])
-    return np.asarray(shown * detail / np.sqrt(blurred(detail**2, 3 * band[0]) + _NOISE**2))
+    detail = blurred(layers, band[0]) - blurred(layers, band[1])
+    return np.asarray(weights * detail / np.sqrt(blurred(detail**2, 3 * band[0]) + _NOISE**2))

@@ -11,7 +11,7 @@ from histofuse.arrays import Image, Matrix
 from histofuse.descriptors import DESCRIPTORS, describe, feature_names
 from histofuse.encoders.encoder import Encoder, network_input
 from histofuse.extraction.profile import PROFILE_NAMES, profile_of
-from histofuse.extraction.sketch import FIELDS, SKETCH_VERSION, sketch_of
+from histofuse.extraction.sketch import FIELDS, SKETCH_VERSION, sketches_of
 from histofuse.images.ref import View
 from histofuse.images.steps import STEPS_VERSION
 
@@ -61,7 +61,7 @@ class Sketched:
         return [f"byte.{number}" for number in range(FIELDS.itemsize)]
 
     def __call__(self, images: Sequence[Image]) -> Matrix:
-        return np.stack([sketch_of(image) for image in images])
+        return sketches_of(images)
 
 
 @dataclass(frozen=True)

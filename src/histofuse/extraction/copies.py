@@ -7,10 +7,10 @@ import numpy as np
 from histofuse.arrays import Indices, Mask, Matrix, Vector
 from histofuse.extraction.alignment import glance, same_tissue, warps_between
 from histofuse.extraction.sketch import FIELDS, FRAMES, FREQUENCIES
+from histofuse.progress import progress
 
-SEARCH_VERSION = 1  # raise it when the search would find other pairs
+SEARCH_VERSION = 2  # raise it when the search would find other pairs
 _LEAST_AT_A_GLANCE = 0.3
-_MOST_DIFFERENT_BITS = 12
 _TABLES = 20
 _SPARE_BITS = 1  # beyond those that number the codes, so that few meet by chance
 _MOST_FAILURES = 6  # for one image, so that a mark that all of them bear cannot make every pair a suspect
@@ -32,20 +32,24 @@ def near_copies(sketches: Matrix, rows: Indices, groups: Indices) -> Indices:
     codes = codes[places]
     failures = np.zeros(len(rows), dtype=np.intp)
     pairs: list[tuple[int, int]] = []
-    for bits in _hashed_bits(len(codes)):
-        first, second = _suspects(codes, places, bits, groups, failures < _MOST_FAILURES)
-        joined = DisjointSet(groups[np.concatenate([first, second]) // FRAMES].tolist())
-        for one, other, warp in _alike_at_a_glance(records, rows, first, second):
-            if not joined.connected(groups[one], groups[other]):
-                thumbnails = records["thumbnail"][rows[[one, other]]]
-                if same_tissue(thumbnails[0], thumbnails[1], warp):
+    refuted: set[tuple[int, int]] = set()
+    with progress("Looking for near copies", _TABLES) as advance:
+        for bits in _hashed_bits(len(codes)):
+            first, second = _suspects(codes, places, bits, groups, failures < _MOST_FAILURES)
+            joined = DisjointSet(groups[np.concatenate([first, second]) // FRAMES].tolist())
+            for one, other, warp in _alike_at_a_glance(records, rows, first, second):
+                if (one, other) in refuted or joined.connected(groups[one], groups[other]):
+                    continue
+                if same_tissue(records["thumbnail"][rows[one]], records["thumbnail"][rows[other]], warp):
                     joined.merge(groups[one], groups[other])
                     pairs.append((one, other))
                 else:
+                    refuted.add((one, other))
                     failures[[one, other]] += 1
-        renamed = np.arange(groups.max(initial=0) + 1)
-        renamed[list(joined)] = [joined[group] for group in joined]
-        groups = renamed[groups]
+            renamed = np.arange(groups.max(initial=0) + 1)
+            renamed[list(joined)] = [joined[group] for group in joined]
+            groups = renamed[groups]
+            advance(1)
     return np.array(pairs, dtype=np.intp).reshape(-1, 2)
 
 
@@ -68,7 +72,7 @@ def _suspects(codes: Vector, places: Vector, bits: np.uint64, groups: Indices, s
     met = np.flatnonzero(keys[1:] ^ keys[:-1] < 2**_PLACE_BITS)  # neighbours in a bucket, which chain a large family
     first, second = ((keys[own] % 2**_PLACE_BITS).view(np.int64) for own in (met, met + 1))
     different = np.bitwise_count(codes[first] ^ codes[second])
-    close = different <= _MOST_DIFFERENT_BITS
+    close = different <= np.clip(32 - len(codes).bit_length(), 8, 12)  # among more codes, more are close by chance
     first, second, different = places[first[close]], places[second[close]], different[close]
     one, other = first // FRAMES, second // FRAMES
     open_ = np.flatnonzero((groups[one] != groups[other]) & (searched[one] | searched[other]))
