@@ -7,6 +7,7 @@ DATA holds the folders bach, ucsb, breakhis, pcam and idc.
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -103,7 +104,9 @@ def time_share(data, recipes=("colour-only", "three-channel", "default")):
         for recipe in recipes:
             cells = []
             with tempfile.TemporaryDirectory() as folder:
-                for run in ("first", "cached"):
+                for run in ("warm-up", "first", "cached"):  # the warm-up exports the network
+                    for part in ("features", "copies") * (run == "first"):
+                        shutil.rmtree(f"{folder}/cache/{part}")
                     command = ["evaluate", data / name, "--recipe", recipe, "--out", f"{folder}/{run}"]
                     output = subprocess.check_output(
                         [sys.executable, "-c", _TIMED, *command],
@@ -112,7 +115,7 @@ def time_share(data, recipes=("colour-only", "three-channel", "default")):
                     )
                     whole, ours = map(float, re.findall(r"CPU (\S+) (\S+)", output)[-1])
                     cells.append(f"+{ours / (whole - ours):.1%} of {whole - ours:.1f} s")
-            print(f"| {name} | `{recipe}` |", " | ".join(cells), "|", flush=True)
+            print(f"| {name} | `{recipe}` |", " | ".join(cells[1:]), "|", flush=True)
 
 
 def scale(data, counts=(22_000, 220_000)):
