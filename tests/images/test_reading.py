@@ -70,7 +70,7 @@ def test_a_jpeg_whose_rest_is_zeros_ends_early_but_a_padded_one_does_not():
     content = imagecodecs.jpeg8_encode(stained_patch((200, 300)), level=98)
     with pytest.raises(UnreadableImageError, match="ends early"):
         decode_file(content[: len(content) // 2].ljust(len(content), b"\0"))
-    np.testing.assert_array_equal(decode_file(content + bytes(512)), decode_file(content))
+    np.testing.assert_array_equal(decode_file(content + bytes(512)).image, decode_file(content).image)
 
 
 @pytest.mark.parametrize("way", ["png", "png 16-bit", "png alpha", "png palette"])
@@ -91,7 +91,7 @@ def test_damaged_files_give_an_image_or_a_cause(tmp_path, way):
         content = whole.copy()
         content[chance.integers(0, chance.choice([250, len(whole)]), 2)] = chance.integers(0, 256, 2)
         try:
-            image = decode_file(content.tobytes())
+            image = decode_file(content.tobytes()).image
         except UnreadableImageError:
             continue
         assert (image.dtype, image.shape[2:], image.flags.c_contiguous) == (np.uint8, (3,), True)

@@ -1,4 +1,4 @@
-"""A slide as training data: its tiles, labelled as a whole or by QuPath annotations."""
+"""A slide as training data: its tiles, labelled as a whole or by outlines."""
 
 import os
 from pathlib import Path
@@ -31,10 +31,11 @@ def slide_tiles(
     a `label` too, those that no annotation touches take that. A slide that gives no tile is refused.
     """
     if not label and not annotations:
-        raise DataError(f"{path} has neither a label nor annotations. Give it a label, or a QuPath GeoJSON file.")
+        raise DataError(f"{path} has neither a label nor annotations. Give it a label, or a file of outlines.")
     slide = open_slide(path, slide_mpp)
     require_scale(slide, "in the table's mpp column")
-    areas = areas_by_class(Path(annotations), slide.bounds[2:], label) if annotations else {}
+    slide.log_notes()
+    areas = areas_by_class(Path(annotations), slide.bounds, label) if annotations else {}
     regions = tissue_tiles(slide, shape, mpp).regions
     if not regions:
         raise DataError(f"{path} has no tile with tissue. Check its scale, or leave the slide out.")
@@ -54,7 +55,7 @@ def _labels(
     if not areas:
         return [rest] * len(regions)
     x, y, width, height = np.array([region[:4] for region in regions]).T
-    left, top = x - origin[0], y - origin[1]  # QuPath counts from the scan region's corner
+    left, top = x - origin[0], y - origin[1]
     tiles = shapely.box(left, top, left + width, top + height)
     tree = shapely.STRtree(tiles)
     cover = np.zeros((len(areas), len(tiles)))

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeAlias
 
 from histofuse.errors import DataError
 from histofuse.images.formats import format_of_file
-from histofuse.images.limits import is_within_limits
+from histofuse.images.limits import LARGEST_FIELD, is_within_limits
 
 PathName: TypeAlias = str | os.PathLike[str]
 
@@ -21,6 +22,7 @@ FOREIGN_SLIDE_SUFFIXES = (".vsi", ".isyntax", ".kfb", ".sdpc")
 FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm", ".psd", ".nd2", ".lif", *FOREIGN_SLIDE_SUFFIXES)
 SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
 _LISTED_SUFFIXES = PICTURE_SUFFIXES + SLIDE_SUFFIXES + FOREIGN_SUFFIXES
+_PAGES_TRIED = 4  # a label and an overview may come first
 _EXTENSION = re.compile(r"\.[A-Za-z]")  # "case 12.5" has none
 
 
@@ -58,24 +60,43 @@ def is_slide(path: PathName) -> bool:
 
     try:
         with open(name, "rb") as file:
-            return holds_a_slide(TiffFile(file))
+            tiff = TiffFile(file)
+            return holds_a_slide(tiff) or not is_within_limits(
+                tiff.pages.first.imagewidth, tiff.pages.first.imagelength
+            )
     except Exception:  # whatever is wrong with the file is reported when it is read
         return False
 
 
 def might_be_slide(path: PathName) -> bool:
-    """Where slides are expected: also any tiled TIFF, and one that is missing or broken, which must be reported."""
+    """Where slides are expected: also any picture larger than a field, and a TIFF that is tiled, missing or broken."""
     name, kind = os.fspath(path).lower(), _format_if_no_extension(os.fspath(path))
     if not name.endswith(TIFF_SUFFIXES) and kind != "TIFF":
-        return name.endswith(SLIDE_SUFFIXES + FOREIGN_SLIDE_SUFFIXES) or kind == "DICOM"
+        return name.endswith(SLIDE_SUFFIXES + FOREIGN_SLIDE_SUFFIXES) or kind == "DICOM" or is_large_picture(path)
     from tifffile import TiffFile
 
     try:
         with TiffFile(path) as tiff:
-            page = tiff.pages.first
-            return page.is_tiled or not is_within_limits(page.imagewidth, page.imagelength)
+            pages = islice(tiff.pages, 1, _PAGES_TRIED)
+            return any(
+                page.is_tiled or max(page.imagewidth, page.imagelength) > LARGEST_FIELD
+                for page in (tiff.pages.first, *pages)
+            )
     except Exception:
         return True
+
+
+def is_large_picture(path: PathName) -> bool:
+    """Whether a file, such as a JPEG, is larger than a microscope's field and may be a scan."""
+    import PIL.Image
+
+    if not (kind := format_of_file(os.fspath(path))):
+        return False
+    try:
+        with PIL.Image.open(path, formats=[kind]) as picture:
+            return max(picture.size) > LARGEST_FIELD
+    except Exception as error:
+        return isinstance(error, PIL.Image.DecompressionBombError)
 
 
 def walk_files(folder: PathName) -> Iterator[str]:

@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from typing import BinaryIO
 
-from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
 from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE
 from histofuse.images.png import decode_png
+from histofuse.images.samples import Decoded
 
 HEAD_BYTES = 132
 _SIGNATURES = re.compile(
@@ -57,7 +57,7 @@ def check_header(file: BinaryIO) -> None:
         raise _unreadable(error, kind) from None
 
 
-def decode_file(content: bytes) -> Image:
+def decode_file(content: bytes) -> Decoded:
     """The picture in a file, as a viewer shows it."""
     kind = format_of(content)
     try:
@@ -76,7 +76,7 @@ def _unreadable(error: Exception, kind: str) -> UnreadableImageError:
     return UnreadableImageError(ENDS_EARLY if ends_early else f"the {kind} data is damaged ({error})")
 
 
-def _decode(content: bytes, kind: str) -> Image:
+def _decode(content: bytes, kind: str) -> Decoded:
     if kind == "PNG":
         return decode_png(content)
     if kind == "TIFF":
@@ -85,4 +85,12 @@ def _decode(content: bytes, kind: str) -> Image:
         return decode_tiff(content)
     from histofuse.images.pillow_formats import decode_with_pillow
 
-    return decode_with_pillow(content, kind, deep=kind == "JPEG2000")
+    if kind == "JPEG2000":
+        return decode_with_pillow(content, kind, deep=True, bits=_jpeg2000_bits(content))
+    return decode_with_pillow(content, kind)
+
+
+def _jpeg2000_bits(content: bytes) -> int | None:
+    """The precision of the first component, from the SIZ segment, unless it just fills its data type."""
+    bits = content[content.index(b"\xff\x4f\xff\x51") + 42] % 128 + 1
+    return bits if bits % 8 else None

@@ -5,6 +5,7 @@ from histofuse.errors import UnreadableImageError
 MAX_PIXELS = 150_000_000
 MAX_SIDE = 32_000  # OpenCV's geometry stops at 32,767
 MAX_FILE_BYTES = 2_000_000_000
+LARGEST_FIELD = 2048  # pixels a side: a larger picture may be a scan
 
 ENDS_EARLY = "the file ends early"
 WHOLE_SLIDE = "this is a whole slide: use `histofuse slide`"

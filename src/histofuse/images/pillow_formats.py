@@ -10,7 +10,7 @@ import PIL.Image
 from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
 from histofuse.images.limits import ENDS_EARLY, TOO_LARGE, check_size
-from histofuse.images.samples import as_displayed
+from histofuse.images.samples import Decoded, as_displayed
 
 ORIENTATION_TAG = 274
 END_OF_JPEG = b"\xff\xd9"
@@ -32,8 +32,8 @@ def open_picture(file: BinaryIO, kind: str) -> PIL.Image.Image:
     return picture
 
 
-def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Image:
-    """`deep` says that a sample may have more than 8 bits."""
+def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False, bits: int | None = None) -> Decoded:
+    """`deep` says that a sample may have more than 8 bits, and `bits` how many the file states."""
     if kind == "PNG":  # decoding does not compare the checksums
         open_picture(io.BytesIO(content), kind).verify()
     picture = open_picture(file := io.BytesIO(content), kind)
@@ -50,7 +50,7 @@ def decode_with_pillow(content: bytes, kind: str, *, deep: bool = False) -> Imag
         samples = np.array(picture)
     else:
         samples = np.array(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
-    return as_displayed(samples, profile=profile, orientation=picture.getexif().get(ORIENTATION_TAG, 1))
+    return as_displayed(samples, bits=bits, profile=profile, orientation=picture.getexif().get(ORIENTATION_TAG, 1))
 
 
 def _printed(picture: PIL.Image.Image, profile: bytes | None) -> Image:

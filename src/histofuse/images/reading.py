@@ -14,7 +14,7 @@ from histofuse.images.discovery import has_slide_name
 from histofuse.images.formats import check_header, decode_file
 from histofuse.images.limits import ENDS_EARLY, MAX_FILE_BYTES, WHOLE_SLIDE
 from histofuse.images.ref import ImageRef, Region
-from histofuse.images.samples import as_displayed
+from histofuse.images.samples import Decoded, as_displayed
 
 READ_UNSEEN_BYTES = 4 << 20  # a larger file's header is looked at first
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not hang us
@@ -24,11 +24,14 @@ class Source(NamedTuple):
     """An image that has been read but not decoded."""
 
     digest: bytes  # 16 bytes of XXH3
-    decode: Callable[[], Image]
+    decode_with_doubt: Callable[[], Decoded]
+
+    def decode(self) -> Image:
+        return self.decode_with_doubt().image
 
 
 def open_source(ref: ImageRef) -> Source:
-    """This and `Source.decode` raise only `UnreadableImageError`."""
+    """This and the decoding of its `Source` raise only `UnreadableImageError`."""
     try:
         if ref.region is not None:
             return _region_source(ref.path, ref.region)
@@ -90,4 +93,4 @@ def _region_source(path: str, region: Region) -> Source:
 
     slide = shared_slide(path)
     place = ",".join(str(number) for number in (*region[:4], *region.shape))
-    return Source(xxh3_128_digest(slide.identity + place.encode()), partial(slide.read, region))
+    return Source(xxh3_128_digest(slide.identity + place.encode()), lambda: Decoded(slide.read(region), slide.doubt))

@@ -3,27 +3,27 @@
 import math
 import os
 import threading
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from openslide import OpenSlideError, OpenSlideUnsupportedFormatError, lowlevel
 from xxhash import xxh3_128
 
 from histofuse.arrays import Image, Mask
-from histofuse.errors import OptionError, SlideError, UnreadableImageError
+from histofuse.errors import OptionError, UnreadableImageError
 from histofuse.images.limits import check_size
 from histofuse.images.profiles import to_srgb
 from histofuse.images.ref import Region
 from histofuse.images.resizing import resize
+from histofuse.images.slide_opening import open_reader
+from histofuse.progress import log
 
 # Microns a pixel. Beyond these lie the defaults of image editors: 300 dpi is 85, 72 dpi 353 and 25.4 dpi 1,000.
 PLAUSIBLE_MPP = (0.02, 20.0)
 MOST_ASPECT = 1.05  # of a pixel, for it to have one scale
 OPEN_SLIDES = 8
-TILE_CACHE_BYTES = 192 << 20  # for all slides together: two rows of tiles across 100,000 pixels
 BLOCK_SIDE = 2048  # the most pixels a side that are read at once
 LEVEL_TOLERANCE = 1.02  # a level this little coarser than wanted is still used
 IDENTITY_BLOCKS, IDENTITY_BLOCK_BYTES = 256, 1 << 16
@@ -36,33 +36,32 @@ class _Level(NamedTuple):
     number: int
     across: float  # full-resolution pixels to one of this level's
     down: float
-    nominal: float  # OpenSlide's downsample: the mean of the two, by which it finds a place
+    nominal: float  # the reader's own downsample
 
 
 class Slide:
     """`dimensions` is (width, height) and `bounds` the scan region's (x, y, width, height), at full resolution.
 
-    `mpp` is microns a pixel, or None if the file states none that can be believed.
+    `mpp` is microns a pixel, or None if the file states none that can be believed. `doubt` says why its pixels may
+    be misread.
     """
 
     def __init__(self, path: str, mpp: float | None = None) -> None:
         self.path = path
-        self._handle = handle = _open_handle(path)
-        self.dimensions: tuple[int, int] = lowlevel.get_level_dimensions(handle, 0)
-        self._levels = [_level(handle, index) for index in range(lowlevel.get_level_count(handle))]
-        self._profile = lowlevel.read_icc_profile(handle)
-        self.vendor = _property(handle, "vendor")
-        self.quickhash = _property(handle, "quickhash-1")
-        x, y = (int(_property(handle, f"bounds-{name}") or 0) for name in ("x", "y"))
-        width = int(_property(handle, "bounds-width") or self.dimensions[0] - x)
-        height = int(_property(handle, "bounds-height") or self.dimensions[1] - y)
-        self.bounds = (x, y, width, height)
-        self.stated_mpp = _stated_mpp(handle)
+        self._reader = reader = open_reader(path)
+        self.dimensions = reader.sizes[0]
+        self._levels = [
+            _Level(number, *map(_downsample, self.dimensions, size), nominal)
+            for number, (size, nominal) in enumerate(zip(reader.sizes, reader.downsamples, strict=True))
+        ]
+        self.vendor, self.quickhash, self.bounds = reader.vendor, reader.quickhash, reader.bounds
+        self.doubt = reader.doubt
+        self.stated_mpp = next(filter(None, map(_believed, reader.scales)), None)
         self.mpp = mpp or self.stated_mpp
 
     @cached_property
     def identity(self) -> bytes:
-        """A digest of OpenSlide's own hash and 16 MB spread evenly over the file. For the rest, its date stands."""
+        """A digest of the reader's own hash and 16 MB spread evenly over the file. For the rest, its date stands."""
         with open(self.path, "rb") as file:
             status = os.fstat(file.fileno())
             size, blocks = status.st_size, status.st_size // IDENTITY_BLOCK_BYTES + 1
@@ -73,6 +72,11 @@ class Slide:
                 file.seek(start)
                 digest.update(file.read(IDENTITY_BLOCK_BYTES))
         return digest.digest()
+
+    def log_notes(self) -> None:
+        """Warn of a doubtful reading, and of scans in the file that are not read."""
+        for note in filter(None, (self.doubt, self._reader.left_out)):
+            log.warning("%s: %s.", self.path, note)
 
     def read(self, region: Region) -> Image:
         """A region as (rows, columns, 3). What was not scanned is white."""
@@ -115,7 +119,8 @@ class Slide:
                     elif level.number:
                         fill(block, self._levels[level.number - 1], BLOCK_SIDE, into[place], flags[place])
 
-        fill(whole, self._level_for(whole), BLOCK_SIDE, image, damaged)
+        level = self._level_for(whole)
+        fill(whole, level, min(BLOCK_SIDE, self._reader.rows_held(level.number)), image, damaged)
         return image, damaged
 
     def _level_for(self, region: Region) -> _Level:
@@ -123,37 +128,29 @@ class Slide:
         return next((level for level in reversed(self._levels) if level.nominal <= wanted), self._levels[0])
 
     def _read_block(self, region: Region, level: _Level) -> Image:
-        # Starting on a whole pixel of the level spares OpenSlide an interpolation, which blurs and is slow.
-        x = round(round(region.x / level.across) * level.nominal)
-        y = round(round(region.y / level.down) * level.nominal)
         shape = max(1, round(region.height / level.down)), max(1, round(region.width / level.across))
         if max(shape) > 2 * BLOCK_SIDE:  # one pixel of a tiny thumbnail can cover more than memory holds
             finer = max(1, shape[0] // 64), max(1, shape[1] // 64)
             return resize(self.read(region._replace(shape=finer)), region.shape)
-        rgba = self._read_rgba(x, y, level.number, shape)
+        # Starting on a whole pixel of the level spares an interpolation, which blurs and is slow.
+        pixels = self._reader.read(level.number, round(region.x / level.across), round(region.y / level.down), shape)
+        if pixels.shape[2] == 3:
+            return self._in_srgb(resize(pixels, region.shape))
+        return self._on_white(pixels, region.shape)
+
+    def _on_white(self, rgba: Image, shape: tuple[int, int]) -> Image:
         alpha = rgba[..., 3]
         if has_gaps := alpha.min() < OPAQUE:
             # Colours are averaged multiplied by alpha. Rounding up exactly undoes OpenSlide's division by it.
             edge = (alpha > 0) & (alpha < OPAQUE)
             rgba[edge, :3] = (rgba[edge, :3] * rgba[edge, 3:].astype(np.uint16) + 254) // 255
-        image = cv2.cvtColor(resize(rgba, region.shape), cv2.COLOR_RGBA2RGB)
-        if self._profile:
-            image = to_srgb(image, self._profile)
+        image = self._in_srgb(cv2.cvtColor(resize(rgba, shape), cv2.COLOR_RGBA2RGB))
         if has_gaps:  # white behind them is then a sum
-            image = cv2.add(image, cv2.cvtColor(resize(OPAQUE - alpha, region.shape), cv2.COLOR_GRAY2RGB))
+            image = cv2.add(image, cv2.cvtColor(resize(OPAQUE - alpha, shape), cv2.COLOR_GRAY2RGB))
         return image
 
-    def _read_rgba(self, x: int, y: int, level: int, shape: tuple[int, int]) -> Image:
-        request = x, y, level, shape[1], shape[0]
-        try:
-            return np.array(lowlevel.read_region(self._handle, *request))
-        except OpenSlideError:
-            # One error spoils a handle for good and for every thread, so the fault may be another tile's.
-            try:
-                self._handle = _open_handle(self.path)
-                return np.array(lowlevel.read_region(_open_handle(self.path), *request))
-            except (OpenSlideError, SlideError) as error:
-                raise UnreadableImageError(f"this part of the slide is damaged ({error})") from error
+    def _in_srgb(self, image: Image) -> Image:
+        return to_srgb(image, self._reader.profile) if self._reader.profile else image
 
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
@@ -187,47 +184,17 @@ def _kept_slide(path: str, size: int, modified: int) -> Slide:
     return Slide(path)
 
 
-@cache
-def _tile_cache() -> Any:
-    return lowlevel.cache_create(TILE_CACHE_BYTES)
-
-
-def _open_handle(path: str) -> Any:
-    """An OpenSlide handle, which closes when the last thread lets go of it."""
-    if not os.path.isfile(path):
-        raise SlideError(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}. Give a slide file.")
-    try:
-        handle = lowlevel.open(path)
-    except OpenSlideUnsupportedFormatError as error:
-        raise SlideError(
-            f"{path} is not a slide that OpenSlide reads, or is incomplete. Give an SVS, NDPI, MRXS, DICOM or tiled "
-            "TIFF file; for an ordinary image, use `histofuse predict`."
-        ) from error
-    except OpenSlideError as error:
-        raise SlideError(f"{path} is damaged ({error}). Copy or scan it again.") from error
-    lowlevel.set_cache(handle, _tile_cache())
-    return handle
-
-
-def _property(handle: Any, name: str) -> str | None:
-    return lowlevel.get_property_value(handle, f"openslide.{name}")
-
-
-def _stated_mpp(handle: Any) -> float | None:
-    finer, coarser = sorted(float(_property(handle, f"mpp-{axis}") or 0) for axis in "xy")
+def _believed(scale: tuple[float, float]) -> float | None:
+    finer, coarser = sorted(scale)
     if PLAUSIBLE_MPP[0] <= finer and coarser <= min(PLAUSIBLE_MPP[1], finer * MOST_ASPECT):
         return (finer + coarser) / 2
     return None
 
 
-def _level(handle: Any, index: int) -> _Level:
-    def downsample(full: int, reduced: int) -> float:
-        # A level made by a whole factor has only lost or gained a last pixel.
-        whole = max(1, round(full / reduced))
-        return whole if abs(full / whole - reduced) < 1 else full / reduced
-
-    across, down = map(downsample, *(lowlevel.get_level_dimensions(handle, level) for level in (0, index)))
-    return _Level(index, across, down, lowlevel.get_level_downsample(handle, index))
+def _downsample(full: int, reduced: int) -> float:
+    """A level made by a whole factor has only lost or gained a last pixel."""
+    whole = max(1, round(full / reduced))
+    return whole if abs(full / whole - reduced) < 1 else full / reduced
 
 
 def _blocks(region: Region, level: _Level, side: int) -> list[tuple[tuple[slice, slice], Region]]:

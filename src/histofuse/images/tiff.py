@@ -1,7 +1,6 @@
 """Any TIFF: which ones are slides, which hold one picture, and its pixels."""
 
 import io
-import re
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -9,15 +8,11 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from histofuse.arrays import Image
 from histofuse.errors import UnreadableImageError
-from histofuse.images.limits import ENDS_EARLY, WHOLE_SLIDE, check_size, is_within_limits
-from histofuse.images.samples import as_displayed, too_many_channels
+from histofuse.images.limits import ENDS_EARLY, LARGEST_FIELD, WHOLE_SLIDE, check_size, is_within_limits
+from histofuse.images.samples import Decoded, as_displayed, too_many_channels
+from histofuse.images.tiff_layout import MOST_PAGES, SEVERAL_PLANES, Layout, is_reduction, layout_of, refuse_dark_field
 
-LARGEST_PYRAMID_AS_IMAGE = 2048  # pixels a side
-MOST_PREVIEWS = 32
-# How ImageJ and tifffile describe a stack that has only its first page listed.
-HIDDEN_STACK = re.compile(r'\nimages=(?!1\n)|"truncated": true')
 COLOUR_CHANNELS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.RGB: 3}
 
 
@@ -26,18 +21,32 @@ def holds_a_slide(tiff: tifffile.TiffFile) -> bool:
     page = tiff.pages.first
     if page.is_ndpi:
         return True
-    if not page.is_tiled:
-        return False
-    if not is_within_limits(page.imagewidth, page.imagelength):
+    if page.is_tiled and not is_within_limits(page.imagewidth, page.imagelength):
         return True
-    from_scanner = page.is_svs or page.is_philips or page.is_scn or page.is_bif
-    if not from_scanner and max(page.imagewidth, page.imagelength) <= LARGEST_PYRAMID_AS_IMAGE:
+    pages = list(islice(tiff.pages, MOST_PAGES))
+    if page.is_tiled and len(pages) > 1 and (page.is_svs or page.is_philips or page.is_scn or page.is_bif):
+        return True
+    page = max(pages, key=lambda own: own.imagewidth * own.imagelength)  # a label may come first
+    if max(page.imagewidth, page.imagelength) <= LARGEST_FIELD:
         return False
-    second = next(islice(tiff.pages, 1, None), None)
-    return second is not None and (from_scanner or (second.is_tiled and second.imagewidth < page.imagewidth))
+    if any(own.imagewidth < page.imagewidth and (page.is_tiled or tiff.is_ome) for own in page.pages or ()):
+        return True
+    return page.is_tiled and any(own.is_tiled and own.imagewidth < page.imagewidth for own in pages)
 
 
-def open_tiff(file: BinaryIO) -> tifffile.TiffFile:
+def decodes_to_colours(page: tifffile.TiffPage) -> bool:
+    """Whether tifffile gives a page's samples as grey or RGB."""
+    is_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+    return is_jpeg or page.photometric in COLOUR_CHANNELS
+
+
+def check_codec(page: tifffile.TiffPage) -> None:
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        name = getattr(page.compression, "name", page.compression)
+        raise UnreadableImageError(f"its compression, {name}, cannot be read: save it with LZW, zlib or JPEG")
+
+
+def open_tiff(file: BinaryIO) -> Layout:
     """Read the header, and refuse what is not one picture of an ordinary size."""
     tiff = tifffile.TiffFile(file)
     if not tiff.pages:
@@ -48,44 +57,40 @@ def open_tiff(file: BinaryIO) -> tifffile.TiffFile:
     check_size(page.imagewidth, page.imagelength)
     if page.is_tiled:
         check_size(page.tilewidth, page.tilelength * page.tiledepth)
-    if page.samplesperpixel > COLOUR_CHANNELS.get(page.photometric, 3) + 1:
-        raise UnreadableImageError(too_many_channels(page.samplesperpixel))
-    others = list(islice(tiff.pages, 1, MOST_PREVIEWS + 2))
     if page.is_reduced and page.subifds:
         raise UnreadableImageError("the file's first page is only a preview: export it as a plain RGB image")
-    is_stack = page.imagedepth > 1 or HIDDEN_STACK.search(page.description)
-    if is_stack or len(others) > MOST_PREVIEWS or not all(_is_preview(other, page) for other in others):
-        raise UnreadableImageError("the file holds several pages or planes: save each as its own RGB image")
-    return tiff
+    layout = layout_of(tiff, page)
+    if not layout.order and page.samplesperpixel > COLOUR_CHANNELS.get(page.photometric, 3) + 1:
+        raise UnreadableImageError(too_many_channels(page.samplesperpixel))
+    if not all(other.is_reduced or is_reduction(other, page) for other in layout.other_pages):
+        raise UnreadableImageError(SEVERAL_PLANES)
+    return layout
 
 
-def decode_tiff(content: bytes) -> Image:
-    with open_tiff(io.BytesIO(content)) as tiff:
-        page = tiff.pages.first
-        if any(start + size > len(content) for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)):
-            raise UnreadableImageError(ENDS_EARLY)
-        decodes_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
-        if page.photometric not in COLOUR_CHANNELS and not decodes_to_rgb:
-            from histofuse.images.pillow_formats import decode_with_pillow
+def decode_tiff(content: bytes) -> Decoded:
+    layout = open_tiff(io.BytesIO(content))
+    page = layout.planes[0]
+    if layout.end_of_data > len(content):
+        raise UnreadableImageError(ENDS_EARLY)
+    if not decodes_to_colours(page):
+        from histofuse.images.pillow_formats import decode_with_pillow
 
-            return decode_with_pillow(content, "TIFF")
-        # The stored shape is (planes, depth, rows, columns, interleaved samples).
-        stored = page.asarray(squeeze=False, maxworkers=1)
-        samples = np.moveaxis(stored[:, 0, ..., 0], 0, -1) if len(stored) > 1 else stored[0, 0]
-        return as_displayed(
-            _without_padding(samples, page),
-            bits=page.bitspersample if page.bitspersample != 8 * samples.itemsize else None,
-            inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
-            premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
-            profile=page.iccprofile,
-            orientation=page.tags.valueof("Orientation", 1),
-        )
-
-
-def _is_preview(other: tifffile.TiffPage, page: tifffile.TiffPage) -> bool:
-    """Whether a page is marked as a reduced copy, or has the shape of one."""
-    scale = other.imagewidth / page.imagewidth
-    return other.is_reduced or (scale <= 0.6 and abs(other.imagelength - scale * page.imagelength) <= 2)
+        return decode_with_pillow(content, "TIFF")
+    check_codec(page)
+    # The stored shape is (planes, depth, rows, columns, interleaved samples).
+    samples = layout.joined(
+        [plane for own in layout.planes for plane in own.asarray(squeeze=False, maxworkers=1)[:, 0]]
+    )
+    if layout.order:
+        refuse_dark_field(samples)
+    return as_displayed(
+        samples if layout.order else _without_padding(samples, page),
+        bits=layout.bits,
+        inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+        premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+        profile=page.iccprofile,
+        orientation=page.tags.valueof("Orientation", 1),
+    )
 
 
 def _without_padding(samples: Any, page: tifffile.TiffPage) -> Any:

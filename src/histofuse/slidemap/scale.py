@@ -1,16 +1,19 @@
 """Which slides to map, and at what scale. Neither scale is ever guessed."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from histofuse.cohort.options import is_one_scale
 from histofuse.errors import DataError, OptionError, SlideError, listing
-from histofuse.images.discovery import find_images, might_be_slide
+from histofuse.images.discovery import has_slide_name, is_image_file, might_be_slide, walk_files
 from histofuse.images.slide import check_mpp, open_slide
 from histofuse.images.tiling import require_scale
 from histofuse.model.model import Card
 from histofuse.progress import log
 from histofuse.storage import user_path
+
+_PARTS = {".mrxs": os.sep, ".vms": "", ".vmu": ""}
 
 
 def model_scale(card: Card, given: float | None) -> float:
@@ -36,7 +39,7 @@ def find_slides(
     """The slides that open and have a scale, and the others. All are tried before the long work starts."""
     found: dict[object, Path] = {}
     for given in (user_path(path) for path in paths):
-        for path in [file for file in find_images([given]) if might_be_slide(file)] if given.is_dir() else [given]:
+        for path in _slides_in(given) if given.is_dir() else [given]:
             found.setdefault(path.resolve(), path)
     if not found:
         raise DataError("there are no whole slides there. For ordinary images, use `histofuse predict`.")
@@ -49,6 +52,7 @@ def find_slides(
         except SlideError as error:
             unreadable.append({"path": str(path), "reason": str(error).removeprefix(f"{path} ")})
         else:  # every file of a DICOM series opens the same slide
+            slide.log_notes()
             stated[path] = slide.stated_mpp
             slides.setdefault((path.parent, slide.quickhash) if slide.vendor == "dicom" else resolved, path)
     if len(found) == len(unreadable) == 1:
@@ -61,6 +65,24 @@ def find_slides(
     if mpp:
         _check_against(mpp, stated)
     return list(slides.values()), unreadable
+
+
+def _slides_in(folder: Path) -> list[Path]:
+    """The slides under a folder. A warning names the other files, except those that are parts of a slide."""
+    files = [Path(file) for file in walk_files(folder)]
+    # A MIRAX slide keeps its parts in a folder of its name, and a Hamamatsu one in files that start with it.
+    starts = tuple(
+        str(file.with_suffix("")) + _PARTS[file.suffix.lower()] for file in files if file.suffix.lower() in _PARTS
+    )
+    files = [file for file in files if has_slide_name(file.name) or not str(file).startswith(starts)]
+    slides = dict.fromkeys(file for file in files if is_image_file(str(file)) and might_be_slide(file))
+    if others := [str(file) for file in files if file not in slides]:
+        others.sort(key=lambda file: not is_image_file(file))
+        log.warning(
+            "These are not whole slides, and are passed over. For ordinary images, use `histofuse predict`.\n%s",
+            listing(others),
+        )
+    return list(slides)
 
 
 def _check_against(mpp: float, stated: Mapping[Path, float | None]) -> None:
