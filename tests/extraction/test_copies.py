@@ -12,6 +12,7 @@ from histofuse.errors import SplitError
 from histofuse.extraction import copies
 from histofuse.extraction.options import Compute
 from histofuse.extraction.sketch import sketches_of
+from histofuse.learning.base import Learner
 from histofuse.model.dataset import extract_dataset
 from tests.copies import KINDS, OF_PATCHES, flipped, mixed, turned
 from tests.running import write_table
@@ -107,13 +108,24 @@ def augmented(fields, tmp_path_factory):
 
 
 @pytest.mark.parametrize("ids", [True, False])
-def test_drawn_splits_and_inner_folds_keep_copies_together(augmented, tmp_path, ids):
+def test_drawn_splits_keep_copies_together(augmented, tmp_path, ids):
     rows = [(file, label, file.stem)[: 2 + ids] for file, label, _ in augmented]
     table = write_table(tmp_path / "t.csv", rows, ("path", "label", "patient")[: 2 + ids])
     result = histofuse.evaluate(table, "colour-only", split="patient" if ids else "image", repeats=2)
     source = result.predictions["path"].map({str(file): number for file, _, number in augmented})
     assert result.predictions.groupby([source, "repeat"])["fold"].nunique().eq(1).all()
     assert "Near copies join 112 images into 28 groups" in " ".join(result.metrics["notes"])
+
+
+def test_the_inner_folds_of_train_keep_copies_together(augmented, tmp_path, monkeypatch):
+    seen, fit = [], Learner.fit
+    monkeypatch.setattr(Learner, "fit", lambda self, X, y, w, inner: seen.extend(inner) or fit(self, X, y, w, inner))
+    rows = sorted(augmented, key=lambda row: str(row[0]))
+    histofuse.train(
+        write_table(tmp_path / "t.csv", [(file, label, file.stem) for file, label, _ in rows]), "colour-only"
+    )
+    source = np.array([number for _, _, number in rows])
+    assert [set(source[train]) & set(source[test]) for train, test in seen] == [set()] * 5
 
 
 def test_other_splits_count_copies_and_a_second_cohort_is_refused(drawn, synthetic_files, synthetic, tmp_path):

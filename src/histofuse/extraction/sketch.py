@@ -187,7 +187,7 @@ def _pairs(blobs: Matrix) -> tuple[Matrix, Matrix]:
     x, y = blobs.real.copy(), blobs.imag.copy()
     squares = (x[:, :, None] - x[:, None]) ** 2 + (y[:, :, None] - y[:, None]) ** 2
     squares = np.where(_STRONGER & (squares >= _NEAREST**2), squares, np.inf)
-    images, own = np.indices(blobs.shape, sparse=True)
+    images, own = np.arange(len(blobs))[:, None], np.arange(_BLOBS)
     partners = []
     for _ in range(2):
         nearest = squares.argmin(axis=2)
