@@ -18,6 +18,7 @@ from histofuse.encoders.network import EXPORT_VERSION, Network
 from histofuse.errors import RecipeError
 from histofuse.storage import keep, kept
 
+_OPSET = 20  # the first with a Gelu operator: ONNX Runtime does not fuse the exporter's longhand for it
 _EXPORTING = threading.Lock()  # torch.export keeps its state in globals
 
 
@@ -61,7 +62,7 @@ def trace(cut: CutNetwork, free_axes: Mapping[str, tuple[int, ...]]) -> onnx.Mod
             dynamic_shapes=(free.pop("pixels"), free),
             strict=False,
         )
-        converted = torch.onnx.export(program, input_names=["pixels", *weights], opset_version=18, verbose=False)
+        converted = torch.onnx.export(program, input_names=["pixels", *weights], opset_version=_OPSET, verbose=False)
     assert converted is not None
     model = converted.model_proto
     # The exporter's notes hold stack traces, with the paths of this machine.
@@ -80,7 +81,7 @@ def _weights(cut: CutNetwork) -> dict[str, Tensor]:
 
 def _cached_graph(cut: CutNetwork) -> onnx.ModelProto:
     libraries = [version(library) for library in ("torch", "onnxscript", cut.architecture.library)]
-    identity = repr((EXPORT_VERSION, libraries, cut.architecture, cut.layers, cut))
+    identity = repr((EXPORT_VERSION, _OPSET, libraries, cut.architecture, cut.layers, cut))
     name = f"{xxhash.xxh3_128_hexdigest(identity.encode())}.unbound"
     if content := kept("networks", name):
         return onnx.load_model_from_string(content)
