@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from torch.utils.flop_counter import FlopCounterMode
 
 import histofuse
-from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.devices import Hardware, usable_cores
+from histofuse.encoders.pytorch.cutting import CutNetwork
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
 from histofuse.learning.networks import PixelNetwork

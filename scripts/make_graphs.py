@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from histofuse.encoders.catalogue import ENCODERS
-from histofuse.encoders.cutting import CutNetwork
-from histofuse.encoders.export import trace
 from histofuse.encoders.network import LAST, OUTPUT, POOL
-from histofuse.encoders.pretrained import load_pretrained
+from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.export import trace
+from histofuse.encoders.pytorch.pretrained import load_pretrained
 from histofuse.encoders.shipped import POSITIONS, graph_file
 
 MODULES = {

@@ -9,14 +9,14 @@ import torch
 import torchvision
 
 from histofuse.encoders.catalogue import ENCODERS
-from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.encoder import Encoder, encode
-from histofuse.encoders.export import export
-from histofuse.encoders.pretrained import load_pretrained
+from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.export import export
+from histofuse.encoders.pytorch.pretrained import load_pretrained
+from histofuse.encoders.pytorch.runner import torch_run
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
-from histofuse.encoders.torch_runner import torch_run
 from histofuse.images.reading import read_image
 from histofuse.images.resizing import resize
 

@@ -1,11 +1,11 @@
 import numpy as np
 import torch
 
-from histofuse.encoders.backbones import build_backbone
-from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.devices import Hardware
-from histofuse.encoders.export import export
 from histofuse.encoders.network import Architecture
+from histofuse.encoders.pytorch.backbones import build_backbone
+from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.export import export
 from histofuse.encoders.runners import Runner
 
 

@@ -8,9 +8,9 @@ import timm
 
 from histofuse.encoders.catalogue import ENCODERS
 from histofuse.encoders.devices import Hardware
+from histofuse.encoders.pytorch.runner import torch_run
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.shipped import graph_file, shipped_layers, shipped_network
-from histofuse.encoders.torch_runner import torch_run
 from histofuse.errors import RecipeError, WeightsError
 from histofuse.images.reading import read_image
 from histofuse.images.resizing import resize

@@ -12,11 +12,11 @@ import timm
 import torch
 import torchvision
 
-from histofuse.encoders.backbones import build_backbone
 from histofuse.encoders.catalogue import ENCODERS
 from histofuse.encoders.network import Architecture
-from histofuse.encoders.pretrained import load_pretrained
-from histofuse.encoders.small_cnns import ByteDropout, MultiCnn, SimpleCnn
+from histofuse.encoders.pytorch.backbones import build_backbone
+from histofuse.encoders.pytorch.pretrained import load_pretrained
+from histofuse.encoders.pytorch.small_cnns import ByteDropout, MultiCnn, SimpleCnn
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import RecipeError, WeightsError
 from histofuse.recipe import load_recipe

@@ -38,7 +38,7 @@ def test_a_row_without_weights_reads_not_run(synthetic, tmp_path, monkeypatch):
     def refuse(encoder, *_, **__):
         raise WeightsError(f"cannot download {encoder}")
 
-    monkeypatch.setattr("histofuse.encoders.pretrained.load_pretrained", refuse)
+    monkeypatch.setattr("histofuse.encoders.pytorch.pretrained.load_pretrained", refuse)
     result = histofuse.reproduce("hybrid-ann", synthetic, rows=["AlexNet + SVM"], out=tmp_path)
     assert [cell["text"] for cell in result["tables"][0]["rows"][0]["columns"].values()][1:] == ["not run"] * 2
     assert "cannot download alexnet" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -1,1 +1,1 @@
-"""An array becomes a vector through a network cut at a layer. Only building or exporting one imports torch."""
+"""An array becomes a vector through a network cut at a layer. Only `pytorch/` imports torch."""

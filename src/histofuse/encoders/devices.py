@@ -58,9 +58,6 @@ def _might_have(kind: str) -> bool:
 
 def _has(device: str) -> bool:
     require_extra("torch", f"--device {device}")
-    import torch
+    from histofuse.encoders.pytorch.devices import has_device
 
-    kind, _, number = device.partition(":")
-    if kind == "cuda":
-        return (number or "0").isdecimal() and int(number or 0) < torch.cuda.device_count()
-    return device == "mps" and torch.backends.mps.is_available()
+    return has_device(device)

@@ -20,7 +20,7 @@ POOL = "pool"  # the embedding that its authors classify from
 OUTPUT = "output"  # what the pretrained network returns
 LOGITS = "logits"  # a head trained here
 
-OWN_NETWORKS = ("multi-cnn", "simple-cnn")  # defined in small_cnns, with no pretrained weights
+OWN_NETWORKS = ("multi-cnn", "simple-cnn")  # defined in pytorch/small_cnns, with no pretrained weights
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)

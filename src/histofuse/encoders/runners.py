@@ -52,7 +52,7 @@ class Runner:
     @cached_property
     def _run(self) -> Run:
         if self.hardware.device != "cpu":
-            from histofuse.encoders.torch_runner import torch_run
+            from histofuse.encoders.pytorch.runner import torch_run
 
             return torch_run(self.network, self.hardware)
         if self.hardware.precision == "fast" and len(self.network.weights) < _LARGEST_PROTOBUF:

@@ -43,9 +43,9 @@ def _prepared(encoder: str, layers: Sequence[str], size: int | None, architectur
     log.info("Preparing %s; this is done once", encoder)
     if not others:
         return shipped_network(encoder, layers, size)
-    from histofuse.encoders.cutting import CutNetwork
-    from histofuse.encoders.export import export
-    from histofuse.encoders.pretrained import load_pretrained
+    from histofuse.encoders.pytorch.cutting import CutNetwork
+    from histofuse.encoders.pytorch.export import export
+    from histofuse.encoders.pytorch.pretrained import load_pretrained
 
     return export(CutNetwork(*load_pretrained(encoder, size, architecture), layers))
 

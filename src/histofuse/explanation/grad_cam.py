@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from histofuse.arrays import Matrix
-from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.network import LAST, LOGITS, Network
+from histofuse.encoders.pytorch.cutting import CutNetwork
 
 
 def grad_cam(network: Network, pixels: Matrix, position: int) -> Matrix:

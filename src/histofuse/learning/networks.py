@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from histofuse.arrays import Indices, Matrix, Vector
-from histofuse.encoders.backbones import build_backbone
-from histofuse.encoders.cutting import CutNetwork
-from histofuse.encoders.export import export
 from histofuse.encoders.network import LAST, LOGITS, POOL, Architecture
-from histofuse.encoders.pretrained import load_pretrained
+from histofuse.encoders.pytorch.backbones import build_backbone
+from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.export import export
+from histofuse.encoders.pytorch.pretrained import load_pretrained
 from histofuse.errors import RecipeError
 from histofuse.learning.base import InnerFolds, Learner
 from histofuse.learning.scorers import LayeredScorer, NetworkScorer, Scorer

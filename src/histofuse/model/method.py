@@ -133,7 +133,7 @@ def require_weights(recipe: Recipe, frozen: bool = True) -> None:
 
 @cache
 def _own_size(encoder: str, architecture: str | None) -> int:
-    from histofuse.encoders.pretrained import load_pretrained
+    from histofuse.encoders.pytorch.pretrained import load_pretrained
 
     return load_pretrained(encoder, architecture=architecture)[0].size
 

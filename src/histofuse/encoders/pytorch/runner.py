@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import torch
 
 from histofuse.arrays import Matrix
-from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import Network
+from histofuse.encoders.pytorch.cutting import CutNetwork
 
 
 def torch_run(network: Network, hardware: Hardware) -> Callable[[Matrix], Sequence[torch.Tensor]]:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from histofuse.encoders.binding import bind_weights, nodes_within
-from histofuse.encoders.cutting import CutNetwork
 from histofuse.encoders.network import EXPORT_VERSION, Network
+from histofuse.encoders.pytorch.cutting import CutNetwork
 from histofuse.errors import RecipeError
 from histofuse.storage import keep, kept
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from histofuse.encoders.backbones import build_backbone, import_transformers, timm_arguments
 from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of, local_weights
 from histofuse.encoders.hub import download_failure, hub_file
 from histofuse.encoders.network import IMAGENET_DEVIATION, IMAGENET_MEAN, Architecture
+from histofuse.encoders.pytorch.backbones import build_backbone, import_transformers, timm_arguments
 from histofuse.errors import GatedWeightsError, MissingExtraError, UnknownEncoderError, WeightsError, suggestion
 from histofuse.storage import user_path
 

@@ -10,8 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from histofuse.encoders.backbones import build_backbone
 from histofuse.encoders.network import LAST, LOGITS, OUTPUT, POOL, Architecture, Network
+from histofuse.encoders.pytorch.backbones import build_backbone
 from histofuse.errors import RecipeError, suggestion
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from histofuse.encoders.network import Architecture
-from histofuse.encoders.small_cnns import SMALL_CNNS
+from histofuse.encoders.pytorch.small_cnns import SMALL_CNNS
 from histofuse.errors import WeightsError
 from histofuse.extras import require_extra
 
