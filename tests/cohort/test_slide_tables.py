@@ -7,7 +7,7 @@ from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions
 from histofuse.errors import DataError, OptionError
 from tests.cohort.builders import column, written
-from tests.cohort.test_slide_tiles import feature, ring
+from tests.cohort.test_slide_tiles import aperio, feature, layer, region, ring
 from tests.slide_files import stained_patch, write_slide
 
 TILES = DataOptions(mpp=0.5, tile=100)
@@ -47,6 +47,13 @@ def test_a_table_of_slides_becomes_tiles(tmp_path, data):
 def test_slides_of_one_level_are_tiled_when_a_tile_is_given(folder):
     table = written(folder, "path,label\nc.tif,0\nd.tif,1\n")
     assert (len(load_cohort(table, TILES)), len(load_cohort(table))) == (4, 2)
+
+
+def test_xml_outlines_make_a_table_one_of_slides(folder):
+    (folder / "c.xml").write_text(aperio(layer("1", region(ring(0, 0, 256, 256)))))
+    write_slide(folder / "c.tif", (512, 256), {(0, 0): stained_patch((256, 512))}, downsamples=(1,))
+    table = written(folder, "path,label,annotations\nc.tif,0,c.xml\n")
+    assert column(load_cohort(table, DataOptions(mpp=0.5)), "label") == ["1", "0"]
 
 
 def test_annotations_under_a_singular_heading(folder):

@@ -1,7 +1,12 @@
+import gzip
+import io
 import json
+import zipfile
+from xml.etree import ElementTree
 
 import pytest
 
+from histofuse.cohort.outline_files import read_outlines
 from histofuse.cohort.slides import slide_tiles
 from histofuse.errors import DataError
 from tests.slide_files import stained_patch, write_slide
@@ -34,7 +39,8 @@ def drawn(slide, tmp_path):
     """The first letter of each tile's label, as rows of text."""
 
     def letters(document, **options):
-        (tmp_path / "a.geojson").write_text(document if isinstance(document, str) else json.dumps(document))
+        content = document if isinstance(document, str | bytes) else json.dumps(document)
+        (tmp_path / "a.geojson").write_bytes(content if isinstance(content, bytes) else content.encode())
         grid = [["."] * 5 for _ in range(3)]
         for ref, label in slide_tiles(slide, shape=(100, 100), mpp=0.5, annotations=tmp_path / "a.geojson", **options):
             grid[(ref.region.y - OFFSET[1]) // 100][(ref.region.x - OFFSET[0]) // 100] = label[0]
@@ -137,3 +143,112 @@ def test_qupaths_ignored_classes_are_not_learned(drawn):
 def test_an_outline_that_cannot_be_used_does_not_leave_its_tiles_to_the_label(drawn, doubtful, cause):
     with pytest.raises(DataError, match=cause):
         drawn([feature("Tumor", [ring(0, 0, 100, 100)]), doubtful], label="benign")
+
+
+def asap(*outlines):
+    def annotation(group, points, kind="Polygon"):
+        places = [(n, x + OFFSET[0], y + OFFSET[1]) for n, (x, y) in enumerate(points)]
+        listed = "".join(f'<Coordinate Order="{n}" X="{x},0" Y="{y}"/>' for n, x, y in places[::2] + places[1::2])
+        return f'<Annotation Type="{kind}" PartOfGroup="{group}"><Coordinates>{listed}</Coordinates></Annotation>'
+
+    annotations = "".join(annotation(*own) for own in outlines)
+    return f"<ASAP_Annotations><Annotations>{annotations}</Annotations></ASAP_Annotations>"
+
+
+def region(points, marks="", inside=""):
+    vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+    return f"<Region {marks}>{inside}<Vertices>{vertices}</Vertices></Region>"
+
+
+def layer(name, *regions, inside=""):
+    return f'<Annotation Name="{name}">{inside}<Regions>{"".join(regions)}</Regions></Annotation>'
+
+
+def aperio(*layers):
+    return f"<Annotations>{''.join(layers)}</Annotations>"
+
+
+def attribute(name, value):
+    return f'<Attributes><Attribute Name="{name}" Value="{value}"/></Attributes>'
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in members.items():
+            archive.writestr(f"{name}.geojson", text)
+            archive.writestr(f"__MACOSX/._{name}.geojson", "")
+    return content.getvalue()
+
+
+SQUARE, HOLE = ring(0, 0, 300, 300), ring(100, 100, 200, 200)
+WITH_A_HOLE = json.dumps([feature("Tumor", [SQUARE, HOLE])])
+NEGATIVE = region(HOLE, 'NegativeROA="1"')
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        gzip.compress(WITH_A_HOLE.encode(), mtime=0),
+        zipped(slide=WITH_A_HOLE),
+        asap(("Tumor", SQUARE), ("Exclusion", HOLE), ("None", [[450, 50]], "Dot")),
+        asap(("_0", SQUARE), ("_2", HOLE), ("None", [[350, 50], [450, 50]], "Measurement")),
+        aperio(layer("Tumor", region(SQUARE, 'Text="ask"'), NEGATIVE, region([[350, 50], [450, 50]], 'Type="4"'))),
+        aperio(layer("", region(SQUARE, 'Text="Tumor"'), NEGATIVE)).encode("utf-16"),
+        aperio(layer("Layer 1", region(SQUARE, inside=attribute("1", "Tumor")), NEGATIVE)),
+        aperio(layer("", region(SQUARE), NEGATIVE, inside=attribute("Tumor", ""))),
+        aperio(layer("", region([[0, 0], [300, 300]], 'Type="1"'), NEGATIVE, inside=attribute("Description", "Tumor"))),
+        aperio(layer("Tumor", region([[-15, -15], [315, 315]], 'Type="2"'), NEGATIVE)),
+        [feature("Tumor", [[*SQUARE, *HOLE[::-1], [0, 0]]])],
+    ],
+    ids=range(11),
+)
+def test_every_format_gives_the_same_region_and_hole(drawn, document):
+    assert drawn(document) == ["TTT..", "T.T..", "TTT.."]
+    assert drawn(document, label="benign")[1][1::3] == "bb"
+
+
+def test_a_negative_region_cuts_only_its_own_layer_and_spares_an_island(drawn):
+    tumour = layer("Tumor", region(ring(0, 0, 400, 300)), region(SQUARE, 'NegativeROA="1"'), region(HOLE))
+    assert drawn(aperio(tumour, layer("Stroma", region(ring(0, 0, 100, 100))))) == ["S..T.", ".T.T.", "...T."]
+
+
+def test_a_region_that_is_circled_twice_keeps_its_inside(drawn):
+    twice = [*SQUARE[:-1], [0, 5], *ring(10, 10, 290, 290)[:-1], [10, 20], [0, 0]]
+    for document in ([feature("Tumor", [twice])], asap(("Tumor", twice)), aperio(layer("Tumor", region(twice)))):
+        assert drawn(document) == ["TTT.."] * 3
+
+
+def test_other_planes_and_tma_cores_label_nothing(drawn, caplog):
+    above = feature("Stroma", [ring(300, 0, 500, 300)])
+    above["geometry"]["plane"] = {"c": -1, "z": 1, "t": 0}
+    core = feature("Stroma", [SQUARE], objectType="tmaCore", childObjects=[feature("Tumor", [HOLE])])
+    old_core = feature(None, [SQUARE], objectType=None) | {"id": "TMACoreObject"}
+    assert drawn([above, core, old_core], label="benign") == ["bbbbb", "bTbbb", "bbbbb"]
+    assert "other z-planes" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ('<!DOCTYPE a [<!ENTITY name "Tumor">]>' + aperio(layer("&name;", region(SQUARE))), "not expanded"),
+        (aperio(layer("Tumor", region([["nan", 0], *SQUARE]))), "not a number"),
+        (aperio(layer("", region(SQUARE), inside=attribute("Description", ""))), "no classified region"),
+        (asap(("None", SQUARE)), "no classified region"),
+        (asap(("Tumor", SQUARE))[:-9], "not valid"),
+        (zipped(a=WITH_A_HOLE, b=WITH_A_HOLE), "holds 2"),
+        (gzip.compress(WITH_A_HOLE.encode())[:-20], "cannot unpack"),
+    ],
+    ids=range(7),
+)
+def test_bad_files_of_outlines_are_refused(drawn, document, cause):
+    with pytest.raises(DataError, match=cause):
+        drawn(document)
+
+
+def test_real_outlines_have_their_classes_and_the_areas_that_imagescope_measured(data):
+    (file,) = (data / "annotations/aperio").iterdir()
+    measured = [float(own.get("Area")) for own in ElementTree.parse(file).iter("Region")]
+    names, areas = zip(*read_outlines(file), strict=True)
+    assert names == ("CaP", "CaP", "", "")
+    assert [area.area for area in areas] == pytest.approx(measured, rel=0.002)
+    assert [name for name, _ in read_outlines(data / "annotations/asap/tumor_085.xml")] == ["metastasis"] * 50

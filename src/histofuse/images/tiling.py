@@ -1,12 +1,14 @@
 """The grid of tiles that covers a slide's tissue at a model's size and scale."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from histofuse.arrays import Indices, Mask, Matrix
-from histofuse.errors import SlideError
+from histofuse.arrays import Image, Indices, Mask, Matrix
+from histofuse.errors import SlideError, UnreadableImageError
+from histofuse.images.ink import DETAIL_MPP, DETAIL_PIXELS
 from histofuse.images.ref import Region
 from histofuse.images.slide import Slide, check_mpp
 from histofuse.images.tissue import tissue_mask
@@ -14,6 +16,7 @@ from histofuse.images.tissue import tissue_mask
 LEAST_TISSUE_SHARE = 0.25
 MASK_MPP, MASK_PIXELS_A_TILE, MASK_MOST_SIDE = 8.0, 6, 4096
 MAX_GRID_TILES = 20_000_000
+COARSEST_CLOSE_UP = 2.5  # microns a pixel
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,7 @@ def tissue_tiles(slide: Slide, shape: tuple[int, int], mpp: float) -> Tiling:
     x_edges, y_edges = _edges(width, across), _edges(height, down)
 
     reduction = min(MASK_MPP / slide_mpp, min(across, down) / MASK_PIXELS_A_TILE)
-    overview, damaged = slide.overview(min(MASK_MOST_SIDE, max(1, round(max(width, height) / reduction))))
-    mask = tissue_mask(overview, slide_mpp * width / overview.shape[1])
+    mask, damaged = slide_mask(slide, min(MASK_MOST_SIDE, max(1, round(max(width, height) / reduction))))
     # Where the overview is damaged the tiles are kept, to be read or reported one by one.
     shares = _shares(mask | damaged, y_edges / height, x_edges / width)
     rows, columns = np.nonzero(shares >= LEAST_TISSUE_SHARE)
@@ -60,6 +62,24 @@ def tissue_tiles(slide: Slide, shape: tuple[int, int], mpp: float) -> Tiling:
     ]
     area = np.count_nonzero(mask) / mask.size * width * height * (slide_mpp / 1000) ** 2
     return Tiling(regions, rows, columns, x + x_edges, y + y_edges, float(area))
+
+
+def slide_mask(slide: Slide, longest_side: int) -> tuple[Mask, Mask]:
+    """Where the scan region has tissue, and where it is damaged."""
+    mpp, (x, y, width, height) = require_scale(slide), slide.bounds
+    overview, damaged = slide.overview(longest_side)
+    side = round(DETAIL_PIXELS * DETAIL_MPP / mpp)
+
+    def close_up(row: int, column: int) -> Image | None:
+        left = x + round((column + 0.5) * width / overview.shape[1] - side / 2)
+        top = y + round((row + 0.5) * height / overview.shape[0] - side / 2)
+        with suppress(UnreadableImageError):
+            return slide.read(Region(left, top, side, side, (min(side, DETAIL_PIXELS),) * 2))
+        return None
+
+    return tissue_mask(
+        overview, mpp * width / overview.shape[1], close_up if mpp <= COARSEST_CLOSE_UP else None
+    ), damaged
 
 
 def require_scale(slide: Slide, how: str = "with --mpp") -> float:

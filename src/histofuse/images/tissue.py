@@ -5,32 +5,35 @@ import numpy as np
 
 from histofuse.arrays import Image, Mask, Vector
 from histofuse.images.enhancement import gain_table
+from histofuse.images.fat import fat_mask
+from histofuse.images.ink import NEIGHBOURS, CloseUp, ink_mask
 
 LEAST_CHROMA = 12  # the largest channel less the smallest, once the glass is made white
 LEAST_DARKNESS = 8  # grey levels below the glass
-DARKEST = 40  # below this in every channel: marker, or an unscanned area stored as black
-INK_GREEN_OVER_RED = 25  # green and blue ink absorb red; haematoxylin and eosin absorb green
 GLASS_LEAST_LIGHT, GLASS_MOST_CHROMA, GLASS_MOST_MAGENTA, GLASS_LEAST_SHARE = 170, 40, 6, 0.02
 PINK_GLASS_MOST_MAGENTA, PINK_GLASS_MOST_TEXTURE = 18, 4
 WIDEST_GAP = 24  # microns: a gap of two pixels is within the tissue, unless it is wider than this
-NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-def tissue_mask(overview: Image, mpp: float) -> Mask:
-    """Which pixels of a slide's overview, of `mpp` microns each, are stained."""
+def tissue_mask(overview: Image, mpp: float, close_up: CloseUp | None = None) -> Mask:
+    """Which pixels of a slide's overview, of `mpp` microns each, are stained tissue or fat.
+
+    `close_up` shows a place at high power, which tells ink from tissue of the same colour.
+    """
     balanced = cv2.LUT(overview, gain_table(255 / _glass_colour(overview)))
     red, green, blue = cv2.split(balanced)
-    lightest = np.maximum(np.maximum(red, green), blue)
-    chroma = lightest - np.minimum(np.minimum(red, green), blue)
-    is_ink = (lightest < DARKEST) | (green - np.minimum(green, red) > INK_GREEN_OVER_RED)
+    chroma = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     darkness = 255 - cv2.cvtColor(balanced, cv2.COLOR_RGB2GRAY)
+    coloured = (chroma >= LEAST_CHROMA) & (darkness >= LEAST_DARKNESS)
+    ink = ink_mask(balanced, darkness, coloured, mpp, close_up)
+    stained = coloured & ~ink
     # JPEG and shrinking both smear colour over the glass beside tissue, so a pixel on the rim must be half covered.
-    stained = (chroma >= LEAST_CHROMA) & (darkness >= LEAST_DARKNESS) & ~is_ink
     is_inside = cv2.erode(stained.view(np.uint8), NEIGHBOURS).view(np.bool_)
     stained &= is_inside | (darkness >= cv2.dilate(darkness, NEIGHBOURS) // 2)
+    tissue = stained | (fat_mask(darkness, stained, (green < red) & ~ink, mpp) & ~ink)
     if 2 * mpp > WIDEST_GAP:
-        return stained
-    return cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS).view(np.bool_)
+        return tissue
+    return cv2.morphologyEx(tissue.view(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS).view(np.bool_)
 
 
 def _glass_colour(overview: Image) -> Vector:

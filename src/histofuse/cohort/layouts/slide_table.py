@@ -14,12 +14,13 @@ from histofuse.images.discovery import has_slide_name, is_slide, might_be_slide
 from histofuse.images.ref import ImageRef, Region
 
 USUAL_TILE = 256
+_OUTLINES = ("json", ".xml", ".zip", ".gz")
 _FILES_TRIED = 3  # telling a slide from a TIFF image takes a read, which is too slow for every row of a large table
 
 
 def lists_slides(table: Table, files: Sequence[str], options: DataOptions) -> bool:
     """A table that mixes slides and ordinary images is refused."""
-    if any(cell.lower().endswith("json") for cell in table.columns.get("annotations", ())):  # others are remarks
+    if any(cell.lower().endswith(_OUTLINES) for cell in table.columns.get("annotations", ())):  # others are remarks
         return True
     recognise = is_slide if any(map(is_slide, files[:_FILES_TRIED])) else has_slide_name
     slides = {at: table.columns["path"][at] for at, file in enumerate(files) if recognise(file)}
