@@ -30,7 +30,7 @@ ADVICE = (
 # As QuPath has named them since 0.3, and in 0.2. Tiles may be an imported map: a model's own answers.
 _NOT_ANNOTATIONS = re.compile(r"(path)?(detection|cell|tile|tma_?core|root)(object)?", re.IGNORECASE)
 _CAMELYON_TUMOUR, _EXCLUSIONS = ("_0", "_1"), ("_2", "exclusion")
-_NO_CLASS = re.compile(r"|description|layer ?\d+|[-+.,\d]+", re.IGNORECASE)  # what ImageScope fills in by itself
+_NO_CLASS = re.compile(r"|description|layer ?\d+", re.IGNORECASE)  # what ImageScope fills in by itself
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER = "1234"
 _XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\0\s]*<")
 _BAD_CONTENT = (ValueError, TypeError, LookupError, AttributeError, RuntimeError, shapely.errors.ShapelyError)
