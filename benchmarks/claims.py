@@ -69,7 +69,7 @@ def sensitivity(data, scratch):
             model = histofuse.train(saved(train, scratch), sensitivity=0.95)
             answers = answered(model, test)
             right = (answers["predicted"] == answers["label"]).groupby(answers["label"]).mean()
-            found.append((right["malignant"], right.get("benign", np.nan), model.fitted.head.trust.sensitivity_shown))
+            found.append((right["malignant"], right.get("benign", np.nan), model.predictor.trust.sensitivity_shown))
         got, specificity, shown = np.transpose(found)
         print(
             f"{name}, {count} patients, {draws} draws: sensitivity {got.mean():.1%}, under 90% in {(got < 0.9).sum()}, "

@@ -25,8 +25,8 @@ from histofuse.cohort.groups import components
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions
 from histofuse.extraction.copies import near_copies
-from histofuse.extraction.loop import one_thread_each
 from histofuse.extraction.sketch import sketches_of
+from histofuse.parallel import one_thread_each
 from tests.copies import KINDS, OF_PATCHES, mixed
 
 SETS = ("bach", "ucsb", "breakhis", "pcam", "idc")
@@ -79,7 +79,7 @@ def recall(data):
 _TIMED = """
 import atexit, sys, time
 from histofuse.extraction import blocks
-from histofuse.model import dataset
+from histofuse.dataset import dataset
 spent = []
 def timed(function):
     def call(*given):

@@ -29,13 +29,13 @@ CROP = 0.8  # of each side, which leaves room for a shift of a quarter
 
 
 def evidence_of(model, image):
-    blocks = model.fitted.stage_blocks[0]
+    blocks = model.predictor.stage_blocks[0]
     matrices = measure_images(list(blocks.values()), [np.ascontiguousarray(image)])
-    return Evidence(model.fitted.head.first, {name: matrices[block.key] for name, block in blocks.items()}, 1)
+    return Evidence(model.predictor.first, {name: matrices[block.key] for name, block in blocks.items()}, 1)
 
 
 def map_of(model, image, cells=CELLS):
-    heat = heat_map(evidence_of(model, image), model.fitted.stage_blocks[0], np.ascontiguousarray(image))
+    heat = heat_map(evidence_of(model, image), model.predictor.stage_blocks[0], np.ascontiguousarray(image))
     return cv2.resize(heat, (cells, cells), interpolation=cv2.INTER_AREA)
 
 

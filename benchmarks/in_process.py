@@ -15,7 +15,7 @@ from histofuse.encoders.devices import Hardware, usable_cores
 from histofuse.encoders.pytorch.cutting import CutNetwork
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
-from histofuse.learning.networks import PixelNetwork
+from histofuse.learning.pytorch.networks import PixelNetwork
 
 
 def calls_a_second(call, count):

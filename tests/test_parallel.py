@@ -73,7 +73,7 @@ def test_overlapping_calls_leave_the_thread_counts_as_they_found_them(three_thre
 def test_overlapping_training_keeps_its_seeds_and_the_callers_random_state():
     import torch
 
-    from histofuse.learning.training import seeded
+    from histofuse.learning.pytorch.training import seeded
 
     def draws(seed):
         with seeded(seed):

@@ -12,6 +12,8 @@ Matrix: TypeAlias = NDArray[Any]  # one row an image
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
+ROWS_AT_A_TIME = 2048  # of a matrix that may be larger than memory
+
 
 def python_value(value: Any) -> Any:
     """A NumPy number becomes Python's own, which can be saved. Anything else is left as it is."""

@@ -87,7 +87,7 @@ for command in {commands!r}:
     # This process may have PyTorch, and must come to the very same network.
     shutil.rmtree(empty_cache / "networks")
     there, here = histofuse.load_model(tmp_path / "m.hfm"), histofuse.train(tmp_path / "t.csv", mpp=0.5)
-    assert there.fitted.method.runners["deep"].network.digest == here.fitted.method.runners["deep"].network.digest
+    assert there.predictor.method.runners["deep"].network.digest == here.predictor.method.runners["deep"].network.digest
 
 
 @pytest.mark.parametrize(

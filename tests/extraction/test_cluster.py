@@ -17,7 +17,7 @@ from histofuse.extraction.loop import extract, stream
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
 from histofuse.images.synthetic import write_synthetic_cohort
-from histofuse.model.method import methods_for
+from histofuse.method.method import methods_for
 from histofuse.progress import log
 from tests.slide_files import write_slide
 

@@ -8,12 +8,12 @@ from PIL import Image
 import histofuse
 from histofuse.cohort.groups import components
 from histofuse.cohort.loading import load_cohort
+from histofuse.dataset.dataset import extract_dataset
 from histofuse.errors import SplitError
 from histofuse.extraction import copies
 from histofuse.extraction.options import Compute
 from histofuse.extraction.sketch import sketches_of
 from histofuse.learning.base import Learner
-from histofuse.model.dataset import extract_dataset
 from tests.copies import KINDS, OF_PATCHES, flipped, mixed, turned
 from tests.running import write_table
 
@@ -149,7 +149,7 @@ def test_near_copies_with_different_labels_stay_and_a_second_run_searches_nothin
         rows.append((file, min(number, 1), number))
     cohort = load_cohort(write_table(tmp_path / "t.csv", rows))
     assert extract_dataset(cohort, [], Compute()).groups.tolist() == [0, 1, 0]
-    monkeypatch.setattr("histofuse.model.copy_families.near_copies", lambda *_: pytest.fail("searched again"))
+    monkeypatch.setattr("histofuse.dataset.copy_families.near_copies", lambda *_: pytest.fail("searched again"))
     assert extract_dataset(cohort, [], Compute()).groups.tolist() == [0, 1, 0]
 
 

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from histofuse.learning.calibration import fit_calibration
-from histofuse.learning.networks import Perceptron
+from histofuse.learning.pytorch.networks import Perceptron
 from histofuse.learning.scaling import fit_scaling
 from histofuse.learning.svm import KernelSVM
 from histofuse.learning.weighting import sample_weights

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from histofuse.learning import checkpoints
-from histofuse.learning.networks import Perceptron, PixelNetwork, _for_balanced_draws, _rotated
-from histofuse.learning.training import Examples, Schedule, _draw
+from histofuse.learning.pytorch import checkpoints
+from histofuse.learning.pytorch.networks import Perceptron, PixelNetwork, _for_balanced_draws, _rotated
+from histofuse.learning.pytorch.training import Examples, Schedule, _draw
 
 FOLD = [(np.arange(60), np.arange(60, 80))]
 

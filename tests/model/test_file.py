@@ -70,7 +70,7 @@ def test_models_saved_in_each_format_give_the_answers_that_they_gave_then(file):
         (lambda index, _: index.update(format=99), "Upgrade histofuse"),
         (lambda index, _: index["encoders"].clear(), "damaged"),
         (lambda index, _: index["card"]["classes"].pop(), "damaged"),
-        (lambda index, _: index["head"]["first"]["scorer"].update(centre={"$array": "0"}), "damaged"),
+        (lambda index, _: index["first"]["scorer"].update(centre={"$array": "0"}), "damaged"),
         (lambda index, _: index["encoders"]["deep"].update(graph={"$file": "../elsewhere.onnx"}), "damaged"),
         (
             lambda _, members: members.update({next(n for n in members if n.endswith(".onnx")): b"location"}),

@@ -10,12 +10,13 @@ import histofuse
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.extraction.options import Compute
+from histofuse.extraction.rows import Rows
+from histofuse.fitting.predictor import fit_predictor
+from histofuse.fitting.stage import _inner_folds
 from histofuse.images.synthetic import write_synthetic_cohort
 from histofuse.learning.base import Learner
-from histofuse.learning.rows import Rows
 from histofuse.model.file import _packed
-from histofuse.model.fitting import fit_method
-from histofuse.model.stage_fitting import _inner_folds
+from histofuse.model.schema import to_tables
 from tests.running import write_table
 
 RECIPES = [
@@ -33,9 +34,10 @@ def prepared(folder, recipe):
     return experiment, method
 
 
-def everything_in(head):
+def everything_in(predictor):
     arrays, files = {}, {}
-    return _packed(head, arrays, files), {name: array.tobytes() for name, array in arrays.items()}, files
+    learned = to_tables([predictor.first, predictor.trust, predictor.familiarity])
+    return _packed(learned, arrays, files), {name: array.tobytes() for name, array in arrays.items()}, files
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -51,7 +53,7 @@ def test_a_fit_is_the_same_whatever_the_test_rows_hold(recipe, synthetic):
             extracted[key] = Rows(values, np.arange(len(values)))
         table.loc[rows, ["label", "diagnosis"]] = "benign"
         spoilt = replace(dataset, extracted=extracted, cohort=replace(dataset.cohort, table=table))
-        return everything_in(fit_method(method, spoilt, fold.train, sensitivity=0.9).fitted.head)
+        return everything_in(fit_predictor(method, spoilt, fold.train, sensitivity=0.9).predictor)
 
     clean = fitted_with_spoilt([])
     assert fitted_with_spoilt(fold.test) == clean
@@ -65,7 +67,7 @@ def test_outer_and_inner_folds_keep_patients_and_their_copies_whole(synthetic, m
     patients = experiment.dataset.patients
     for fold in experiment.folds:
         assert not set(patients[fold.train]) & set(patients[fold.test])
-        fit_method(method, experiment.dataset, fold.train)
+        fit_predictor(method, experiment.dataset, fold.train)
         of_example = np.tile(patients[fold.train], 2)
         assert len(seen[-1]) == 5
         for train, test in seen[-1]:
@@ -112,7 +114,7 @@ def test_a_second_cohort_without_ids_is_answered_by_the_model_that_train_makes(s
     table = write_table(tmp_path / "t.csv", [(file, file.parts[-3]) for file in files], ("path", "label"))
     (model,) = histofuse.evaluate(synthetic, "colour-only", test=table).metrics["models"]
     assert (
-        model["held_out_patients"] == histofuse.train(synthetic, "colour-only").fitted.head.trust.held_out_patients == 8
+        model["held_out_patients"] == histofuse.train(synthetic, "colour-only").predictor.trust.held_out_patients == 8
     )
 
 

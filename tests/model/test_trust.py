@@ -10,10 +10,10 @@ from scipy.stats import binomtest, norm
 
 import histofuse
 from histofuse.errors import OptionError
+from histofuse.fitting.trust import HeldOut, fit_trust
 from histofuse.images.synthetic import write_synthetic_cohort
 from histofuse.metrics.bounds import upper_bound
 from histofuse.model.trust import decide
-from histofuse.model.trust_fitting import HeldOut, fit_trust
 from tests.running import rows_of, write_table
 
 
@@ -141,7 +141,7 @@ def test_too_few_patients_or_none_earn_nothing(synthetic_files, many_patients, t
 
 def test_predictions_follow_the_threshold(synthetic):
     model = histofuse.train(synthetic, "three-channel", sensitivity=0.99)
-    table, threshold = histofuse.predict(model, synthetic).table, model.fitted.head.trust.threshold
+    table, threshold = histofuse.predict(model, synthetic).table, model.predictor.trust.threshold
     assert threshold < 0.5
     assert ((table["p_malignant"] >= threshold) == (table["predicted"] == "malignant")).all()
 

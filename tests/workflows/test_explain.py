@@ -120,7 +120,7 @@ def test_hiding_the_hottest_regions_moves_the_score_more_than_hiding_others(mosa
 
 def test_a_pooled_layer_gives_the_map_that_it_is_the_mean_of(synthetic, synthetic_files, tiny_recipe):
     model = histofuse.train(synthetic, f"{tiny_recipe}+features.deep.layers=pool")
-    encoder, pixels = model.fitted.stage_blocks[0]["deep"].extractor, histofuse.read_image(synthetic_files[0])[None]
+    encoder, pixels = model.predictor.stage_blocks[0]["deep"].extractor, histofuse.read_image(synthetic_files[0])[None]
     (maps,) = feature_maps(encoder, pixels)
     assert maps.shape[2] > 1
     np.testing.assert_allclose(maps.mean(axis=(2, 3)), encoder.pooled(encoder.runner(pixels)), atol=1e-4)

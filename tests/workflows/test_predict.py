@@ -83,7 +83,7 @@ def test_no_input_or_earlier_model_is_overwritten(tiny_model, synthetic, synthet
         histofuse.train(synthetic, "colour-only", out=model)
     assert (table.read_bytes(), model.read_bytes()) == before
     histofuse.train(synthetic, "colour-only", out=model, overwrite=True)
-    assert histofuse.load_model(model).fitted.method.recipe.name == "colour-only"
+    assert histofuse.load_model(model).predictor.method.recipe.name == "colour-only"
 
 
 def test_a_slide_is_pointed_to_the_slide_command(tiny_model, tmp_path):

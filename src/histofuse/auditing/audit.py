@@ -13,12 +13,12 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.groups import shared_patients
 from histofuse.cohort.options import SplitOptions
 from histofuse.cohort.splits import Fold, split_cohort
+from histofuse.dataset.dataset import Dataset, extract_dataset
+from histofuse.evaluation.out_of_fold import magnifications_of
 from histofuse.extraction import profile
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
-from histofuse.model.dataset import Dataset, extract_dataset
-from histofuse.model.method import methods_for
-from histofuse.model.out_of_fold import magnifications_of
+from histofuse.method.method import methods_for
 from histofuse.model.versions import versions
 from histofuse.recipe import load_recipe
 

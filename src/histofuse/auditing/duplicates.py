@@ -8,7 +8,7 @@ import pandas as pd
 
 from histofuse.arrays import Indices
 from histofuse.cohort.splits import Fold
-from histofuse.model.dataset import Dataset
+from histofuse.dataset.dataset import Dataset
 
 
 def duplicate_families(dataset: Dataset, splits: Sequence[Fold]) -> list[dict[str, Any]]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from histofuse.cohort.names import counted
+from histofuse.dataset.dataset import BATCHES
 from histofuse.evaluation.experiment import copied_images
-from histofuse.model.dataset import BATCHES
 
 Json = dict[str, Any]
 

@@ -8,15 +8,15 @@ from sklearn.tree import DecisionTreeClassifier
 
 from histofuse.cohort.folds import groups_of_each_class
 from histofuse.cohort.options import SplitOptions
+from histofuse.dataset.dataset import Dataset
 from histofuse.errors import SplitError
 from histofuse.evaluation.experiment import Experiment, Protocol
 from histofuse.extraction import profile
 from histofuse.learning.weighting import sample_weights
+from histofuse.method.method import Method
 from histofuse.metrics.intervals import Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import HEADLINE
-from histofuse.model.dataset import Dataset
-from histofuse.model.method import Method
 
 _FOLDS = 5
 

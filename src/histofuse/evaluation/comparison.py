@@ -14,16 +14,16 @@ from histofuse.evaluation import sentences, tables
 from histofuse.evaluation.evaluation import context
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
 from histofuse.evaluation.feature_maps import FeatureMap, feature_maps
+from histofuse.evaluation.out_of_fold import OutOfFold
 from histofuse.evaluation.tables import Json
-from histofuse.extraction.loop import one_thread_each
 from histofuse.extraction.measuring import measure_images
 from histofuse.images.reading import read_image
+from histofuse.method.method import Method, methods_for
 from histofuse.metrics.curves import Curve, roc_curve
 from histofuse.metrics.intervals import Resampled
 from histofuse.metrics.scores import HEADLINE
-from histofuse.model.fitted import Fitted
-from histofuse.model.method import Method, methods_for
-from histofuse.model.out_of_fold import OutOfFold
+from histofuse.model.predictor import Predictor
+from histofuse.parallel import one_thread_each
 
 _IMAGES_TIMED = 4
 
@@ -95,20 +95,22 @@ def _nested(tested: dict[str, OutOfFold]) -> Json | None:
     """In each fold, take the recipe that did best on that fold's inner folds: no test patient has a say."""
     inner = np.array([[result.trust.held_out_score for result in own.results] for own in tested.values()], dtype=float)
     # In two stages the inner score is of the diagnosis, which says nothing of the subtypes.
-    if np.isnan(inner).any() or any(own.last.head.second for own in tested.values()):
+    if np.isnan(inner).any() or any(own.last.second for own in tested.values()):
         return None
     chosen = [list(tested)[position] for position in inner.argmax(axis=0)]
     mixed = replace(tested[chosen[0]], results=[tested[name].results[trial] for trial, name in enumerate(chosen)])
     return {**tables.scores_of(Resampled(mixed.outcomes())), "chosen": dict(Counter(chosen).most_common())}
 
 
-def milliseconds_per_image(experiment: Experiment, fitted: Fitted) -> float:
+def milliseconds_per_image(experiment: Experiment, predictor: Predictor) -> float:
     """From decoded pixels to an answer, on one core, with no cache and no network shared with another recipe."""
     refs = experiment.dataset.cohort.images
-    fitted = Fitted(methods_for([fitted.method.recipe], refs, experiment.dataset.compute.local)[0], fitted.head)
+    predictor = replace(
+        predictor, method=methods_for([predictor.method.recipe], refs, experiment.dataset.compute.local)[0]
+    )
     images = [read_image(ref) for ref in refs[:: max(1, len(refs) // _IMAGES_TIMED)][:_IMAGES_TIMED]]
     with one_thread_each():
-        fitted.answer(measure_images(fitted.blocks, images[:1]))  # loads kernels and networks
+        predictor.answer(measure_images(predictor.blocks, images[:1]))  # loads kernels and networks
         started = time.perf_counter()
-        fitted.answer(measure_images(fitted.blocks, images))
+        predictor.answer(measure_images(predictor.blocks, images))
     return 1000 * (time.perf_counter() - started) / len(images)

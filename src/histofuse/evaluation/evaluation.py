@@ -12,17 +12,17 @@ from histofuse.arrays import Vector
 from histofuse.encoders.devices import Hardware
 from histofuse.evaluation import sentences, tables
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
+from histofuse.evaluation.out_of_fold import OutOfFold
 from histofuse.evaluation.tables import Json
 from histofuse.images.ref import ImageRef, View
 from histofuse.learning.weighting import sample_weights
+from histofuse.method.method import Method
 from histofuse.metrics import curves
 from histofuse.metrics.curves import Curve
 from histofuse.metrics.intervals import Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import HEADLINE
 from histofuse.model.answers import UNFAMILIAR
-from histofuse.model.method import Method
-from histofuse.model.out_of_fold import OutOfFold
 from histofuse.model.versions import versions
 
 STRESSES = (View("restained"), View("blurred"), View("recompressed"))
@@ -93,9 +93,7 @@ def evaluate_method(
         metrics["warnings"].append(f"{strange:.0%} of the test images were unfamiliar, most often because {reason}.")
     untrained = np.flatnonzero(~trained & (scored.class_patients > 0))
     metrics["notes"] += _notes(models, [cohort.classes[label] for label in untrained])
-    weights = sample_weights(
-        outcomes.truth, outcomes.patients, "classes" if getattr(recipe.learner, "balance", False) else recipe.equal
-    )
+    weights = sample_weights(outcomes.truth, outcomes.patients, "classes" if recipe.learner.balances else recipe.equal)
     lines = _curves(outcomes, colour_outcomes, weights, recipe.name, cohort.classes)
     errors = curves.error_histogram(outcomes)
     return Evaluation(metrics, tables.predictions(tested, experiment.label), lines, errors, _mistakes(tested, outcomes))

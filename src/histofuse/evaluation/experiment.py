@@ -11,13 +11,13 @@ from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import counted
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.cohort.splits import Fold, keeps_copies_together, split_cohort
+from histofuse.dataset.dataset import Dataset, extract_dataset
 from histofuse.errors import OptionError, SplitError, listing
+from histofuse.evaluation.out_of_fold import OutOfFold, Trial, out_of_fold, require_magnifications, trials_of
 from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import View
-from histofuse.model.dataset import Dataset, extract_dataset
-from histofuse.model.method import Method, methods_for
-from histofuse.model.out_of_fold import OutOfFold, Trial, out_of_fold, require_magnifications, trials_of
+from histofuse.method.method import Method, methods_for
 from histofuse.recipe import Recipe, load_recipe
 
 COLOUR_ONLY = "colour-only"

@@ -1,16 +1,16 @@
 """Pictures of the features themselves. They describe all the images at once, so they estimate nothing."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from histofuse.arrays import Indices, Matrix
+from histofuse.dataset.dataset import Dataset
 from histofuse.extraction.blocks import Pixels
 from histofuse.learning.scaling import fit_scaling
-from histofuse.model.dataset import Dataset
-from histofuse.model.method import Method
+from histofuse.method.method import Method
+from histofuse.parallel import parallel_map
 
 MOST_IMAGES = 600
 _FEATURES_SHOWN = 8
@@ -40,7 +40,7 @@ def feature_maps(dataset: Dataset, methods: Sequence[Method]) -> list[FeatureMap
         for name in method.recipe.features:
             block = method.block(name)
             if not isinstance(block.extractor, Pixels):
-                matrix = dataset.rows_of([block], rows)[0][:]
+                matrix = dataset.fetch_or_extract([block], rows)[0][:]
                 standard = fit_scaling(matrix, "standard")(matrix)
                 blocks.setdefault(block.key, (f"{method.recipe.name}: {name}", block.extractor.names(), standard))
                 keys.append(block.key)
@@ -59,8 +59,8 @@ def feature_maps(dataset: Dataset, methods: Sequence[Method]) -> list[FeatureMap
         shown = [names[column] for column in telling]
         return FeatureMap(title, _embedded(matrix), targets, dataset.patients[rows], shown, matrix[:, telling])
 
-    with ThreadPoolExecutor(dataset.compute.threads) as pool:
-        return list(pool.map(lambda block: mapped(*block), [*blocks.values(), *fused]))
+    with parallel_map(lambda block: mapped(*block), [*blocks.values(), *fused], dataset.compute.threads) as maps:
+        return list(maps)
 
 
 def _between_classes(standard: Matrix, targets: Indices) -> Matrix:

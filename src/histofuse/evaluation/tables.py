@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from histofuse.arrays import Mask, Vector
+from histofuse.evaluation.out_of_fold import OutOfFold, magnifications_of
 from histofuse.metrics.intervals import Estimate, Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import TITLES
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR
-from histofuse.model.out_of_fold import OutOfFold, magnifications_of
 from histofuse.model.patients import patient_probabilities
 
 Json = dict[str, Any]
@@ -102,7 +102,7 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
     )
     probabilities = patient_probabilities(tested.answers(), case)
     members = pd.crosstab(cohort.table["diagnosis"], cohort.table["label"]).reindex(columns=cohort.classes) > 0
-    predicted = tested.last.head.decide(probabilities, members.to_numpy())
+    predicted = tested.last.decide(probabilities, members.to_numpy())
     each = replace(outcomes.take(first), predicted=predicted, probabilities=probabilities)
     _, earliest, patient = np.unique(each.patients, return_index=True, return_inverse=True)
     answers = predicted[earliest]

@@ -43,24 +43,22 @@ class Case(NamedTuple):
 
 
 def explain_image(model: Model, case: Case, image: Image, reference: Reference | None) -> Explanation:
-    fitted = model.fitted
-    classifier, blocks = fitted.head.first, fitted.stage_blocks[0]
-    matrices = measure_images(fitted.blocks, [image])
+    predictor = model.predictor
+    stage, blocks = predictor.first, predictor.stage_blocks[0]
+    matrices = measure_images(predictor.blocks, [image])
     features = {name: matrices[block.key] for name, block in blocks.items()}
-    binary = len(classifier.classes) == 2
-    evidence = Evidence(
-        classifier, features, 1 if binary else int(classifier.calibration(classifier.scores(features)).argmax())
-    )
+    binary = len(stage.classes) == 2
+    evidence = Evidence(stage, features, 1 if binary else int(stage.calibration(stage.scores(features)).argmax()))
     found = Comparison([])
     if reference:
         fingerprint = fingerprints(matrices[PROFILE.key])[0]
-        found = reference.compared_with(fitted.embedded(matrices)[0], fingerprint, case.ref.path, case.patient)
+        found = reference.compared_with(predictor.embedded(matrices)[0], fingerprint, case.ref.path, case.patient)
     negative = found.nearest_negative
     return Explanation(
         case.path,
         case.ref,
         case.answer,
-        list(model.card.prevalence)[classifier.classes[evidence.position]],
+        list(model.card.prevalence)[stage.classes[evidence.position]],
         heat_map(evidence, blocks, image),
         evidence.contributions(),
         found.neighbours,

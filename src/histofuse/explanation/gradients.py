@@ -1,4 +1,4 @@
-"""How a fitted classifier's log-odds depend on each of its features."""
+"""How a fitted stage's log-odds depend on each of its features."""
 
 from collections.abc import Mapping
 
@@ -7,21 +7,21 @@ import numpy as np
 from histofuse.arrays import Matrix, Vector
 from histofuse.learning.calibration import logits_of
 from histofuse.learning.scorers import KernelScorer, LayeredScorer, rbf_kernel
-from histofuse.model.classifier import Classifier
+from histofuse.model.stage import Stage
 
 _STEPS = 16
 
 
-def integrated_gradients(classifier: Classifier, features: Mapping[str, Matrix], position: int) -> dict[str, Vector]:
+def integrated_gradients(stage: Stage, features: Mapping[str, Matrix], position: int) -> dict[str, Vector]:
     """The mean gradient of one class's log-odds, on the line from the mean training image to this one.
 
     Each block has one row of `features`, and gets a value for each of them. Times their distance from the mean, the
     values sum to the change in log-odds (Sundararajan et al. 2017).
     """
-    scorer, scalings, calibration = classifier.scorer, classifier.scalings, classifier.calibration
+    scorer, scalings, calibration = stage.scorer, stage.scalings, stage.calibration
     assert scorer
     along = (np.arange(_STEPS)[:, None] + 0.5) / _STEPS
-    rows = classifier.scaled({name: own.mean + along * (features[name] - own.mean) for name, own in scalings.items()})
+    rows = stage.scaled({name: own.mean + along * (features[name] - own.mean) for name, own in scalings.items()})
     scores = scorer(rows)
     others = calibration.slope * logits_of(scores) + calibration.offsets
     others[:, position] = -np.inf

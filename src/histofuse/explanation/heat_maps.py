@@ -46,10 +46,10 @@ def _grids(evidence: Evidence, name: str, block: Block, image: Image) -> Iterato
         pixels = np.stack([placement.of(resized) for placement in PLACEMENTS])
         if encoder.layers == (LOGITS,):
             require_extra("torch", "the heat map of a network that was trained on pixels")
-            from histofuse.explanation.grad_cam import grad_cam
+            from histofuse.encoders.pytorch.grad_cam import grad_cam
 
             if (cams := grad_cam(network, pixels, evidence.position)).any():
-                yield cams * evidence.classifier.calibration.slope
+                yield cams * evidence.stage.calibration.slope
                 return
         elif maps := feature_maps(encoder, pixels):
             yield from _scored_cells(encoder, maps, evidence.gradients[name])
@@ -76,7 +76,7 @@ def _scored_cells(encoder: Encoder, layers: Iterable[Matrix], gradient: Vector) 
 
 
 def _scored_windows(evidence: Evidence, name: str, block: Block, image: Image) -> Matrix:
-    """Measure each window alone, and ask the classifier about features that differ from the image's as the window's do.
+    """Measure each window alone, and ask the stage about features that differ from the image's as the window's do.
 
     A network is given the window reflected to fill the frame, which keeps its scale.
     """

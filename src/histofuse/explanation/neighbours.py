@@ -14,10 +14,10 @@ from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import file_name, perhaps_one_patient
 from histofuse.cohort.options import DataOptions
 from histofuse.cohort.people import people_of
+from histofuse.dataset.dataset import Dataset, extract_dataset
 from histofuse.errors import OptionError
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
-from histofuse.model.dataset import Dataset, extract_dataset
 from histofuse.model.model import Model
 
 SHOWN = 6
@@ -54,9 +54,11 @@ class Reference:
         side = min(model.card.image_shape)
         if cohort.layout == "slides" and not options.tile and side != USUAL_TILE:
             raise OptionError(f"{cohort.name} lists slides. Pass --tile {side}, to cut them like the model's images.")
-        fitted = model.for_work(compute, len(cohort)).fitted
-        dataset = extract_dataset(cohort, fitted.blocks, replace(compute, skip_unreadable=True))
-        vectors = [fitted.embedded(piece) for piece in dataset.pieces(fitted.blocks, np.arange(len(dataset.cohort)))]
+        predictor = model.for_work(compute, len(cohort)).predictor
+        dataset = extract_dataset(cohort, predictor.blocks, replace(compute, skip_unreadable=True))
+        vectors = [
+            predictor.embedded(piece) for piece in dataset.pieces(predictor.blocks, np.arange(len(dataset.cohort)))
+        ]
         positive = model.card.positive
         negative = ~dataset.cohort.table["label"].isin(positive).to_numpy() & bool(positive)
         rows_of = dataset.cohort.table.groupby(dataset.cohort.table["patient"].map(perhaps_one_patient)).indices

@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from histofuse.arrays import Indices, Matrix, Vector
-from histofuse.learning.scorers import ROWS_AT_A_TIME, KernelScorer, LayeredScorer, rbf_kernel
+from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
+from histofuse.learning.scorers import KernelScorer, LayeredScorer, rbf_kernel
 
 _PATH_STEPS = 16
 

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
 from histofuse.learning.calibration import logits_of
-from histofuse.learning.scorers import ROWS_AT_A_TIME, Scorer
+from histofuse.learning.scorers import Scorer
 
 InnerFolds = Sequence[tuple[Indices, Indices]]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from histofuse.arrays import Matrix, Vector
-from histofuse.learning.scorers import ROWS_AT_A_TIME, rbf_kernel
+from histofuse.arrays import ROWS_AT_A_TIME, Matrix, Vector
+from histofuse.learning.scorers import rbf_kernel
 
 _SMOOTHING = 0.5  # the width over which the hinge's corner is rounded
 _MOST_STEPS = 60

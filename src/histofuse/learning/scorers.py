@@ -12,8 +12,6 @@ from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import LOGITS, Network
 from histofuse.encoders.runners import Runner
 
-ROWS_AT_A_TIME = 2048
-
 
 def rbf_kernel(left: Matrix, right: Matrix, gamma: float) -> Matrix:
     """exp(-γ‖a - b‖²) through one BLAS product. Centre both first: float32 loses the distances otherwise."""
@@ -55,6 +53,14 @@ class LayeredScorer:
     def __call__(self, rows: Matrix) -> Matrix:
         for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             rows = (np.tanh(rows) if depth else rows) @ weights + biases
+        return rows
+
+
+@dataclass(frozen=True)
+class LogitScorer:
+    """The rows are a network's logits, and so the scores already."""
+
+    def __call__(self, rows: Matrix) -> Matrix:
         return rows
 
 

@@ -7,10 +7,10 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
 from histofuse.learning.base import InnerFolds, Learner
 from histofuse.learning.primal import fit_primal, nystroem
-from histofuse.learning.scorers import ROWS_AT_A_TIME, KernelScorer, LayeredScorer, Scorer, rbf_kernel
+from histofuse.learning.scorers import KernelScorer, LayeredScorer, Scorer, rbf_kernel
 
 
 class KernelSVM(Learner):
@@ -66,7 +66,7 @@ class KernelSVM(Learner):
                 intercepts[column] = 1 if side[0] else -1
                 continue
             with config_context(assume_finite=True, skip_parameter_validation=True):
-                machine = SVC(C=self.C, kernel="precomputed").fit(kernel, side, weights)
+                machine = SVC(C=self.C, kernel="precomputed", random_state=0).fit(kernel, side, weights)
             duals[weighed[machine.support_], column], intercepts[column] = machine.dual_coef_[0], machine.intercept_[0]
         return duals, intercepts
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from histofuse.arrays import Matrix
-from histofuse.learning.scorers import ROWS_AT_A_TIME
+from histofuse.arrays import ROWS_AT_A_TIME, Matrix
 from histofuse.learning.tile_sample import TileSample
 
 _ROUNDS = 12

@@ -1,1 +1,1 @@
-"""A fitted recipe: fit, predict, save and load, and the one out-of-fold loop."""
+"""A model answers, and is saved and loaded. A `Model` holds a `Predictor`, which holds one or more `Stage`s."""

@@ -2,48 +2,37 @@
 
 import json
 import zipfile
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import xxhash
-from pydantic import BaseModel, ConfigDict
 
 from histofuse.encoders.catalogue import local_weights
 from histofuse.encoders.devices import Hardware
-from histofuse.encoders.network import Network
 from histofuse.errors import ModelFileError
-from histofuse.model.fitted import Fitted, Head
-from histofuse.model.method import Method, runners_of
-from histofuse.model.model import Card, Model
+from histofuse.method.method import Method, runners_of
+from histofuse.model.migrations import MIGRATIONS
+from histofuse.model.model import Model
+from histofuse.model.predictor import Predictor
+from histofuse.model.schema import FORMAT, Index, to_records, to_tables
+from histofuse.model.stage import Stage
 from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
 from histofuse.storage import user_path, written_whole
 
-FORMAT = 2
 LARGEST_UNPACKED = 16 * 2**30  # bytes: three times the largest pathology encoder
 _LARGEST_INDEX = 16 * 2**20
 _MOST_COMPRESSION = 20  # weights hardly compress, so a file that does is not a model
 _MOST_FEATURES = 5_000_000
 _INDEX, _ARRAYS = "model.json", "arrays.safetensors"
-
-
-class _Contents(BaseModel):
-    """model.json. The names of these fields, and of the fields inside them, are the format."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True, allow_inf_nan=False)
-
-    format: int
-    card: Card
-    recipe: Recipe
-    encoders: dict[str, Network]
-    head: Head
+_SUFFIXES = {"graph": ".onnx", "weights": ".safetensors"}
 
 
 def save_model(model: Model, path: Path) -> Model:
-    """The model, with the digest of its file."""
-    method = model.fitted.method
+    """Write the model, and return it with the digest of its file."""
+    predictor, method = model.predictor, model.predictor.method
     arrays: dict[str, Any] = {}
     files: dict[str, bytes] = {}
     index = {
@@ -51,9 +40,12 @@ def save_model(model: Model, path: Path) -> Model:
         "card": model.card,
         "recipe": _without_paths(method.recipe).model_dump(mode="json"),
         "encoders": {name: runner.network for name, runner in method.runners.items()},
-        "head": model.fitted.head,
+        "first": predictor.first,
+        "second": predictor.second,
+        "trust": predictor.trust,
+        "familiarity": predictor.familiarity,
     }
-    packed = json.dumps(_packed(index, arrays, files), indent=1, allow_nan=False).encode()
+    packed = json.dumps(_packed(to_tables(index), arrays, files), indent=1, allow_nan=False).encode()
     members = {_INDEX: packed, _ARRAYS: safetensors.numpy.save(arrays), **files}
     with written_whole(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in members.items():
@@ -66,13 +58,15 @@ def load_model(path: str | Path) -> Model:
     try:
         members = _members(path)
         index = json.loads(members[_INDEX])
-        if index["format"] == 1:
-            _from_format_1(index)
-        if index["format"] != FORMAT:
+        if index["format"] not in (FORMAT, *MIGRATIONS):
             raise ModelFileError(f"{path} has model format {index['format']!r:.20}. Upgrade histofuse to open it.")
-        contents = _Contents.model_validate(_unpacked(index, safetensors.numpy.load(members[_ARRAYS]), members))
-        method = Method(contents.recipe, runners_of(contents.encoders, Hardware()))
-        model = Model(Fitted(method, contents.head), contents.card, _digest(members))
+        index = _unpacked(index, safetensors.numpy.load(members[_ARRAYS]), members)
+        for older in range(index["format"], FORMAT):
+            MIGRATIONS[older](index)
+        saved = Index.model_validate(index)
+        method = Method(saved.recipe, runners_of(to_records(saved.encoders), Hardware()))
+        parts = to_records([saved.first, saved.second, saved.trust, saved.familiarity])
+        model = Model(Predictor(method, len(saved.card.classes), *parts), to_records(saved.card), _digest(members))
         _try_out(model)
     except ModelFileError:
         raise
@@ -88,14 +82,6 @@ def load_model(path: str | Path) -> Model:
 
 def as_model(model: str | Path | Model) -> Model:
     return model if isinstance(model, Model) else load_model(model)
-
-
-def _from_format_1(index: dict[str, Any]) -> None:
-    """Migrate in place. Its cut-off for `ok` was a point estimate, and it kept nothing that a bound could come from."""
-    trust = index["head"]["trust"]
-    del trust["least_confidence"], trust["error_rate_reached"]
-    trust["limits"] = trust["patient_limits"] = ["unmeasured"] * len(index["card"]["classes"])
-    index["format"] = 2
 
 
 def _members(path: Path) -> dict[str, bytes]:
@@ -122,25 +108,18 @@ def _without_paths(recipe: Recipe) -> Recipe:
         name: block.model_copy(update={"encoder": bare(block.encoder)}) if isinstance(block, EncoderBlock) else block
         for name, block in recipe.features.items()
     }
-    learner = recipe.learner
-    if learner.kind == "cnn":
-        learner = learner.model_copy(update={"network": bare(learner.network)})
-    return recipe.model_copy(update={"features": features, "learner": learner})
+    return recipe.model_copy(update={"features": features, "learner": recipe.learner.with_sources(bare)})
 
 
-def _packed(value: Any, arrays: dict[str, Any], files: dict[str, bytes]) -> Any:
+def _packed(value: Any, arrays: dict[str, Any], files: dict[str, bytes], key: str = "") -> Any:
     if isinstance(value, np.ndarray):
         arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
         return {"$array": name}
-    if isinstance(value, Network):
-        stem = f"networks/{value.digest}"
-        files |= {f"{stem}.onnx": value.graph, f"{stem}.safetensors": value.weights}
-        stored = {"graph": {"$file": f"{stem}.onnx"}, "weights": {"$file": f"{stem}.safetensors"}}
-        value = {"architecture": value.architecture, "layers": value.layers, "shapes": value.shapes, **stored}
-    elif is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, bytes):
+        files[name := f"networks/{xxhash.xxh3_128_hexdigest(value)}{_SUFFIXES[key]}"] = value
+        return {"$file": name}
     if isinstance(value, dict):
-        return {key: _packed(part, arrays, files) for key, part in value.items()}
+        return {key: _packed(part, arrays, files, key) for key, part in value.items()}
     return [_packed(part, arrays, files) for part in value] if isinstance(value, list | tuple) else value
 
 
@@ -158,19 +137,20 @@ def _unpacked(value: Any, arrays: dict[str, Any], files: dict[str, bytes]) -> An
 
 def _try_out(model: Model) -> None:
     """Parts that do not fit together fail here, and not halfway through a run."""
-    fitted = model.fitted
-    if len(model.card.classes) != fitted.head.classes or not all(
+    predictor = model.predictor
+    if len(predictor.trust.limits) != predictor.classes or not all(
         0 < side <= 100_000 for side in model.card.image_shape
     ):
         raise ValueError("its card does not fit it")
-    pictured = {name for name, block in fitted.method.recipe.features.items() if not isinstance(block, DescriptorBlock)}
-    if any(
-        pictured - {*fitted.method.runners, *stage.networks} for stage in fitted.head.stages if len(stage.classes) > 1
-    ):
+    pictured = {
+        name for name, block in predictor.method.recipe.features.items() if not isinstance(block, DescriptorBlock)
+    }
+    stages = [stage for stage in (predictor.first, *predictor.second) if isinstance(stage, Stage)]
+    if any(pictured - {*predictor.method.runners, *stage.networks} for stage in stages):
         raise ValueError("a network is missing")
-    if any(block.width > _MOST_FEATURES for block in fitted.blocks):
+    if any(block.width > _MOST_FEATURES for block in predictor.blocks):
         raise ValueError("a block is too wide")
-    answers = fitted.answer({block.key: np.ones((1, block.width), block.dtype) for block in fitted.blocks})
+    answers = predictor.answer({block.key: np.ones((1, block.width), block.dtype) for block in predictor.blocks})
     if not np.isfinite(answers.probabilities).all() or not all(0 < scale < 1000 for scale in model.card.mpp):
         raise ValueError("it holds values that are not numbers")
     model.statements()

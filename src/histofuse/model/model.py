@@ -8,50 +8,25 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from histofuse.arrays import Mask, Matrix
-from histofuse.cohort.polarity import positive_classes
 from histofuse.encoders.catalogue import entry_of
 from histofuse.extraction.blocks import PROFILE
-from histofuse.extraction.loop import one_thread_each, regrouped, stream
+from histofuse.extraction.loop import regrouped, stream
 from histofuse.extraction.options import Compute
 from histofuse.extraction.profile import fingerprints
 from histofuse.images.ref import ImageRef
 from histofuse.learning.scorers import KernelScorer
 from histofuse.metrics.bounds import CONFIDENCE, patients_needed
 from histofuse.model.answers import Answers
-from histofuse.model.fitted import Fitted
+from histofuse.model.card import Card
+from histofuse.model.predictor import Predictor
 from histofuse.model.trust import percent
 from histofuse.model.versions import versions
-
-
-@dataclass(frozen=True)
-class Card:
-    """Facts about the training run. It names no patient and no file."""
-
-    target: str  # diagnosis or subtype
-    classes: list[str]
-    meanings: dict[str, str]
-    prevalence: dict[str, float]  # that the probabilities assume
-    images: dict[str, int]
-    patients: int | None  # None if patients were ignored
-    synthetic: bool
-    image_shape: tuple[int, int]
-    mpp: list[float]  # every scale among the images; empty if any is unknown
-    precision: str
-    solver: str | None
-    seed: int
-    versions: dict[str, str]
-    diagnoses: dict[str, str] = field(default_factory=dict)  # of each subtype, if each has one
-    fingerprints: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp), repr=False, compare=False)
-
-    @property
-    def positive(self) -> list[str]:
-        """The classes that count as the finding; empty where that is unknown."""
-        return positive_classes(self.classes, self.diagnoses)
+from histofuse.parallel import one_thread_each
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    fitted: Fitted
+    predictor: Predictor
     card: Card
     digest: str = ""  # of the file that it was saved to or loaded from
     notes: list[str] = field(default_factory=list)  # from training: they may name files, so they are not saved
@@ -62,17 +37,19 @@ class Model:
 
     def for_work(self, compute: Compute, images: float = math.inf) -> "Model":
         """The model on the hardware that suits so many images."""
-        method = self.fitted.method.on(compute.for_images(images))
-        return self if method is self.fitted.method else replace(self, fitted=replace(self.fitted, method=method))
+        method = self.predictor.method.on(compute.for_images(images))
+        return (
+            self if method is self.predictor.method else replace(self, predictor=replace(self.predictor, method=method))
+        )
 
     def was_trained_on(self, matrices: Mapping[str, Matrix]) -> Mask:
         """Mark the images that were in training. A file with no fingerprints knows those whose features it holds."""
-        profiles, head = matrices[PROFILE.key], self.fitted.head
+        profiles = matrices[PROFILE.key]
         if len(self.card.fingerprints):
             return np.isin(fingerprints(profiles), self.card.fingerprints)
-        known = head.familiarity.holds(profiles)
-        if isinstance(scorer := head.first.scorer, KernelScorer):
-            known |= scorer.holds(self.fitted.embedded(matrices))
+        known = self.predictor.familiarity.holds(profiles)
+        if isinstance(scorer := self.predictor.first.scorer, KernelScorer):
+            known |= scorer.holds(self.predictor.embedded(matrices))
         return known
 
     def answer_all(
@@ -80,28 +57,27 @@ class Model:
     ) -> Answers:
         """Answer one run of images, on the hardware of `for_work`. Only the answers are kept, not the features."""
         parts = [Answers.empty(len(self.card.classes))]
-        with one_thread_each(), closing(stream(images, self.fitted.blocks, compute)) as chunks:
+        with one_thread_each(), closing(stream(images, self.predictor.blocks, compute)) as chunks:
             for chunk in regrouped(chunks):
-                parts.append(self.fitted.answer(chunk.matrices))
+                parts.append(self.predictor.answer(chunk.matrices))
                 parts[-1].mark_unreadable(chunk.failures)
         answers = Answers.joined(parts)
         groups = np.unique(np.array(patients, dtype=object), return_inverse=True)[1] if patients else None
-        answers.mark_uncertain(self.fitted.head.familiarity.shifts(answers, groups))
+        answers.mark_uncertain(self.predictor.familiarity.shifts(answers, groups))
         return answers
 
     def record(self) -> dict[str, object]:
         """What a run with this model writes beside its answers."""
-        made_with = {**asdict(self.fitted.method.hardware), "versions": versions()}
+        made_with = {**asdict(self.predictor.method.hardware), "versions": versions()}
         return {"model": self.digest or None, "statements": self.statements(), **made_with}
 
     def statements(self) -> list[str]:
         """What a user must know to read the answers."""
-        card, trust = self.card, self.fitted.head.trust
+        card, trust = self.card, self.predictor.trust
         whom = f"{card.patients:,} patients" if card.patients else "no known patients"
         kind = "SYNTHETIC images" if card.synthetic else "images"
-        lines = [
-            f"The model is {self.fitted.method.recipe.name}, trained on {sum(card.images.values()):,} {kind} of {whom}."
-        ]
+        recipe = self.predictor.method.recipe
+        lines = [f"The model is {recipe.name}, trained on {sum(card.images.values()):,} {kind} of {whom}."]
         lines += [f"'{label}' means {meaning}." for label, meaning in card.meanings.items()]
         shares = ", ".join(f"{share:.0%} {label}" for label, share in card.prevalence.items())
         lines.append(f"Its probabilities assume that the images are {shares}.")
@@ -116,7 +92,7 @@ class Model:
             lines.append(f"It was saved by histofuse {card.versions.get('histofuse')}, with the hash {self.digest}.")
         lines += [
             f"It holds weights of {name}. Their licence: {entry_of(name).licence}."
-            for name in self.fitted.method.recipe.encoders
+            for name in recipe.encoders
             if "non-commercial" in entry_of(name).licence
         ]
         if not trust.held_out_patients:
@@ -124,7 +100,7 @@ class Model:
         return [*lines, trust.promise(card.classes)]
 
     def _threshold_statement(self, asked: float) -> str:
-        trust, units = self.fitted.head.trust, "patients" if self.card.patients else "images"
+        trust, units = self.predictor.trust, "patients" if self.card.patients else "images"
         rule = f"It answers '{self.card.classes[1]}' from a probability of {trust.threshold:.3g}."
         if (shown := trust.sensitivity_shown) is None:
             return f"{rule} That was meant for a sensitivity of {percent(asked)}, but no bound supports it."

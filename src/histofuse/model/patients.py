@@ -5,7 +5,7 @@ import numpy as np
 from histofuse.arrays import Indices, Mask, Matrix
 from histofuse.metrics.outcomes import mean_by
 from histofuse.model.answers import OK, UNFAMILIAR, Answers
-from histofuse.model.fitted import Head
+from histofuse.model.predictor import Predictor
 
 
 def images_used(answers: Answers, patients: Indices) -> Mask:
@@ -17,13 +17,13 @@ def patient_probabilities(answers: Answers, patients: Indices) -> Matrix:
     return mean_by(patients, np.nan_to_num(answers.probabilities), images_used(answers, patients))
 
 
-def patient_answers(head: Head, answers: Answers, patients: Indices) -> Answers:
+def patient_answers(predictor: Predictor, answers: Answers, patients: Indices) -> Answers:
     """Answer for each patient's mean probabilities."""
     probabilities = patient_probabilities(answers, patients)
-    predicted = head.decide(probabilities)
+    predicted = predictor.decide(probabilities)
     joined = Answers(probabilities, predicted, np.full(len(predicted), OK, object), np.full(len(predicted), "", object))
-    joined.mark_uncertain(head.trust.doubts(probabilities, predicted, of_patients=True))
-    joined.mark_uncertain(head.familiarity.shifts(answers, patients)[np.unique(patients, return_index=True)[1]])
+    joined.mark_uncertain(predictor.trust.doubts(probabilities, predicted, of_patients=True))
+    joined.mark_uncertain(predictor.familiarity.shifts(answers, patients)[np.unique(patients, return_index=True)[1]])
     read, known = np.bincount(patients, answers.readable), np.bincount(patients, answers.familiar)
     strange = 2 * known < read
     joined.status[strange], joined.reason[strange] = UNFAMILIAR, "most of their images are unfamiliar"

@@ -50,4 +50,4 @@ class Predictions:
         names, patients = np.unique(np.array(self.patients, dtype=object), return_inverse=True)
         used = np.bincount(patients, images_used(self.answers, patients)).astype(int)
         counts = {"patient": names, "images": np.bincount(patients), "images_used": used}
-        return counts | patient_answers(self.model.fitted.head, self.answers, patients).columns(self.model.card.classes)
+        return counts | patient_answers(self.model.predictor, self.answers, patients).columns(self.model.card.classes)

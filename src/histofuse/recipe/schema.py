@@ -1,73 +1,29 @@
 """What a recipe may say. Saved models hold recipes, so a default here must not change its meaning."""
 
-from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from histofuse.descriptors import CHANNELS, CONVENTIONS, DESCRIPTORS
 from histofuse.encoders.pooling import POOLINGS
-from histofuse.errors import suggestion
 from histofuse.images.steps import STEPS
+from histofuse.recipe.learners import Ann, Cnn, Svm
+from histofuse.recipe.settings import Count, Listed, Positive, Settings, Side, Training, one_of
 
 BLOCK_KINDS = ("descriptor", "encoder", "pixels")
 
 
-def _one_of(known: Iterable[str]) -> AfterValidator:
-    def check(given: str) -> str:
-        if (name := given.strip().lower()) not in known:
-            raise ValueError(f"'{given}' is unknown. {suggestion(given, known)}")
-        return name
-
-    return AfterValidator(check)
-
-
-def _listed(given: Any) -> Any:
-    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
-
-
-Listed = BeforeValidator(_listed)
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Side = Annotated[int, Field(ge=16, le=2048)]
-Count = Annotated[int, Field(ge=1, le=100_000)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                known = [*cls.model_fields, *["extends"] * (cls is Recipe)]
-                raise ValueError(f"there is no setting '{key}'. {suggestion(key, known)}")
-        return given
-
-
-class Training(Settings):
-    """How a network learns from pixels. The defaults are those of fine-tuning."""
-
-    epochs: Count = 6
-    patience: Count | None = None
-    batch: Annotated[int, Field(ge=2, le=4096)] = 10
-    optimiser: Annotated[str, _one_of(("sgd", "adam"))] = "sgd"
-    rate: Positive = 1e-4
-    rotation: Annotated[float, Field(ge=0, le=180)] = 0
-    balance: bool = False
-
-
 class Scaled(Settings):
-    scale: Annotated[str, _one_of(("range", "standard", "none"))] = "range"
+    scale: Annotated[str, one_of(("range", "standard", "none"))] = "range"
     pca: Count | None = None
     weight: Positive | None = None
 
 
 class DescriptorBlock(Scaled):
-    descriptor: Annotated[str, _one_of(DESCRIPTORS)]
-    channels: Annotated[str, _one_of(CHANNELS)] = "rgb"
-    convention: Annotated[str, _one_of(CONVENTIONS)] = "standard"
+    descriptor: Annotated[str, one_of(DESCRIPTORS)]
+    channels: Annotated[str, one_of(CHANNELS)] = "rgb"
+    convention: Annotated[str, one_of(CONVENTIONS)] = "standard"
 
     @model_validator(mode="after")
     def _channels_can_be_chosen(self) -> Self:
@@ -80,7 +36,7 @@ class EncoderBlock(Scaled):
     encoder: Annotated[str, Field(min_length=1)]
     architecture: str | None = None
     layers: Annotated[tuple[str, ...], Listed] = ()
-    pooling: Annotated[tuple[Annotated[str, _one_of(POOLINGS)], ...], Listed, Field(min_length=1)] = ("mean",)
+    pooling: Annotated[tuple[Annotated[str, one_of(POOLINGS)], ...], Listed, Field(min_length=1)] = ("mean",)
     size: Side | None = None
     most_zoom: Positive | None = None
     size_step: Annotated[int, Field(ge=1, le=64)] = 32
@@ -96,33 +52,6 @@ class EncoderBlock(Scaled):
 
 class PixelBlock(Settings):
     pixels: Side
-
-
-class Svm(Settings):
-    kind: Literal["svm"] = "svm"
-    kernel: Annotated[str, _one_of(("rbf", "linear"))] = "rbf"
-    loss: Annotated[str, _one_of(("hinge", "squared"))] = "hinge"
-    C: Positive = 1.0
-    gamma: Positive | Literal["scale"] = "scale"
-    gamma_factor: Positive = 1.0
-    most_exact: Annotated[int, Field(ge=1, le=40_000)] = 8000
-    landmarks: Annotated[int, Field(ge=2, le=16_384)] = 2048
-
-
-class Ann(Settings):
-    kind: Literal["ann"] = "ann"
-    units: Annotated[int, Field(ge=1, le=8192)] = 10
-    layers: Annotated[int, Field(ge=1, le=100)] = 1
-    epochs: Count = 200
-    patience: Count = 6
-    batch: Count = 128
-    rate: Positive = 0.003
-
-
-class Cnn(Training):
-    kind: Literal["cnn"] = "cnn"
-    network: str
-    branches: Annotated[int, Field(ge=1, le=16)] = 1
 
 
 class Augment(Settings):
@@ -165,21 +94,23 @@ AnyLearner = Annotated[
 
 
 class Recipe(Settings):
+    directives: ClassVar[tuple[str, ...]] = ("extends",)
+
     name: str
     description: str = ""
-    prepare: Annotated[tuple[Annotated[str, _one_of(STEPS)], ...], Listed, Field(max_length=16)] = ()
+    prepare: Annotated[tuple[Annotated[str, one_of(STEPS)], ...], Listed, Field(max_length=16)] = ()
     features: Annotated[dict[str, FeatureBlock], Field(min_length=1, max_length=32)]
     learner: AnyLearner = Svm()
     augment: Augment = Augment()
-    equal: Annotated[str, _one_of(("images", "classes", "patients"))] = "images"
-    boundary: Annotated[str, _one_of(("learner", "calibrated"))] = "learner"
+    equal: Annotated[str, one_of(("images", "classes", "patients"))] = "images"
+    boundary: Annotated[str, one_of(("learner", "calibrated"))] = "learner"
     error_rate: Annotated[float, Field(gt=0, lt=1)] = 0.1
     two_stage: bool = False
 
     @property
     def encoders(self) -> list[str]:
         names = [block.encoder for block in self.features.values() if isinstance(block, EncoderBlock)]
-        return [*names, self.learner.network] if isinstance(self.learner, Cnn) else names
+        return names + self.learner.pretrained
 
     @property
     def runs_a_network(self) -> bool:
@@ -189,7 +120,7 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _pixels_go_to_a_cnn(self) -> Self:
         pixels = [isinstance(block, PixelBlock) for block in self.features.values()]
-        if isinstance(self.learner, Cnn):
+        if self.learner.takes_pixels:
             if pixels != [True]:
                 raise ValueError("a cnn learner takes one block, such as [features.image] with pixels = 224.")
             if self.augment != Augment():

@@ -81,7 +81,7 @@ def show_predictions(predictions: "Predictions", out: Path) -> None:
     kinds = Counter(f"{name} ({status})" if status in ("ok", "uncertain") else status for name, status in pairs)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
     show_lines([*model.statements(), f"Images: {counts}."])
-    if shift := model.fitted.head.familiarity.shifts(predictions.answers)[0]:
+    if shift := model.predictor.familiarity.shifts(predictions.answers)[0]:
         print(f"No answer is ok: {shift}.")
     if predictions.patients:
         print(f"One answer for each patient is in {out.with_suffix('.patients.csv')}")

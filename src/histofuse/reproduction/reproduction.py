@@ -10,16 +10,16 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.cohort.splits import split_cohort
+from histofuse.dataset.dataset import Dataset, extract_dataset
 from histofuse.encoders.devices import Hardware
 from histofuse.errors import SplitError, WeightsError
 from histofuse.evaluation.evaluation import context
 from histofuse.evaluation.experiment import Experiment, Protocol
 from histofuse.evaluation.feature_maps import FeatureMap, feature_maps
+from histofuse.evaluation.out_of_fold import magnifications_of
 from histofuse.extraction.options import Compute
+from histofuse.method.method import Method, methods_for, require_weights
 from histofuse.metrics.scores import HEADLINE
-from histofuse.model.dataset import Dataset, extract_dataset
-from histofuse.model.method import Method, methods_for, require_weights
-from histofuse.model.out_of_fold import magnifications_of
 from histofuse.progress import log
 from histofuse.recipe import load_recipe
 from histofuse.reproduction.cost import extraction_seconds, fitting_seconds

@@ -11,10 +11,10 @@ from histofuse import __version__
 from histofuse.evaluation import tables
 from histofuse.evaluation.comparison import milliseconds_per_image
 from histofuse.evaluation.experiment import Experiment
+from histofuse.evaluation.out_of_fold import magnifications_of
+from histofuse.method.method import Method
 from histofuse.metrics.curves import error_histogram, roc_curve
 from histofuse.metrics.intervals import Resampled
-from histofuse.model.method import Method
-from histofuse.model.out_of_fold import magnifications_of
 from histofuse.storage import keep, kept
 
 Json = dict[str, Any]

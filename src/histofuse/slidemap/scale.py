@@ -9,7 +9,7 @@ from histofuse.errors import DataError, OptionError, SlideError, listing
 from histofuse.images.discovery import has_slide_name, is_image_file, might_be_slide, walk_files
 from histofuse.images.slide import check_mpp, open_slide
 from histofuse.images.tiling import require_scale
-from histofuse.model.model import Card
+from histofuse.model.card import Card
 from histofuse.progress import log
 from histofuse.storage import user_path
 

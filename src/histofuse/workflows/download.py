@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from histofuse.cohort.download import dataset_named, download_dataset
+from histofuse.downloads.download import dataset_named, download_dataset
 from histofuse.progress import log
 from histofuse.storage import user_path
 from histofuse.workflows.options import Location

@@ -10,7 +10,7 @@ import numpy as np
 from histofuse.arrays import Indices, Matrix
 from histofuse.cohort.inputs import load_inputs
 from histofuse.extraction.loop import extract, unreadable_error
-from histofuse.model.feature_request import requested_blocks
+from histofuse.method.feature_request import requested_blocks
 from histofuse.reports.destinations import check_file
 from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from histofuse.cohort.groups import require_patients
 from histofuse.cohort.loading import load_cohort
+from histofuse.dataset.dataset import extract_dataset
 from histofuse.errors import OptionError
-from histofuse.model.dataset import extract_dataset
+from histofuse.fitting.model import train_model
+from histofuse.fitting.predictor import check_sensitivity
+from histofuse.method.method import methods_for
 from histofuse.model.file import save_model
-from histofuse.model.fitting import check_sensitivity
-from histofuse.model.method import methods_for
 from histofuse.model.model import Model
-from histofuse.model.training import train_model
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import MODEL_SUFFIX, check_file
 from histofuse.reports.files import result_file

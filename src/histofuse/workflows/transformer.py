@@ -14,7 +14,7 @@ from histofuse.extraction.loop import chunks_of, extract, unreadable_error
 from histofuse.extraction.measuring import measure_images
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef
-from histofuse.model.feature_request import requested_blocks
+from histofuse.method.feature_request import requested_blocks
 from histofuse.parallel import parallel_map
 from histofuse.workflows.options import as_list
 

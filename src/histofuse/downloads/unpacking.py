@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from histofuse.cohort.transfer import CHUNK_BYTES
+from histofuse.downloads.transfer import CHUNK_BYTES
 from histofuse.errors import DownloadError
 from histofuse.progress import progress
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
 
-from histofuse.cohort.datasets import DATASETS, Dataset
-from histofuse.cohort.transfer import Remote, connected, fetch, partial_path, require_space
-from histofuse.cohort.unpacking import unpack
+from histofuse.downloads.public_sets import PUBLIC_SETS, PublicSet
+from histofuse.downloads.transfer import Remote, connected, fetch, partial_path, require_space
+from histofuse.downloads.unpacking import unpack
 from histofuse.errors import DownloadError, OptionError, OutputError, suggestion
 from histofuse.storage import user_path
 
-__all__ = ["DATASETS", "dataset_named", "download_dataset"]
+__all__ = ["PUBLIC_SETS", "dataset_named", "download_dataset"]
 
 RECEIPT = ".histofuse-download"  # marks a finished download, and keeps its addresses and terms with it
 MOST_RECORD_BYTES = 5_000_000
@@ -22,10 +22,10 @@ UNPACKING_MARGIN = 4  # an archive may hold this many times the estimate for its
 _CHECKSUM = re.compile(r"md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}")
 
 
-def dataset_named(name: str) -> Dataset:
-    if name not in DATASETS:
-        raise OptionError(f"unknown data set '{name}'. {suggestion(name, DATASETS)}")
-    return DATASETS[name]
+def dataset_named(name: str) -> PublicSet:
+    if name not in PUBLIC_SETS:
+        raise OptionError(f"unknown data set '{name}'. {suggestion(name, PUBLIC_SETS)}")
+    return PUBLIC_SETS[name]
 
 
 def download_dataset(name: str, out: str | Path) -> Path:
@@ -45,7 +45,7 @@ def download_dataset(name: str, out: str | Path) -> Path:
     return folder
 
 
-def _fill(folder: Path, dataset: Dataset) -> None:
+def _fill(folder: Path, dataset: PublicSet) -> None:
     workshop = folder.with_name(f".{folder.name}.downloading")
     draft = workshop / "unpacked"
     remotes = _as_recorded(dataset.files, dataset.record) if dataset.record else dataset.files

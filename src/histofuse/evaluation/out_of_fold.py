@@ -1,8 +1,6 @@
 """The one loop that fits a method to each fold's training rows and answers its test rows."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,17 +9,17 @@ import numpy as np
 from histofuse.arrays import Indices, Matrix
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.splits import Fold
+from histofuse.dataset.dataset import Dataset
 from histofuse.errors import OptionError, SplitError
-from histofuse.extraction.loop import one_thread_each
+from histofuse.fitting.predictor import fit_predictor
 from histofuse.images.ref import View
+from histofuse.method.method import Method
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.model.answers import Answers
-from histofuse.model.dataset import Dataset
-from histofuse.model.fitted import Fitted
-from histofuse.model.fitting import fit_method
-from histofuse.model.method import Method
+from histofuse.model.predictor import Predictor
 from histofuse.model.trust import Trust
-from histofuse.progress import log, progress
+from histofuse.parallel import parallel_map
+from histofuse.progress import log
 
 _MOST_BYTES_SIDE_BY_SIDE = 2**31
 
@@ -49,7 +47,7 @@ class OutOfFold:
 
     dataset: Dataset
     results: list[Result]
-    last: Fitted  # only one model is kept: each may hold a network
+    last: Predictor  # only one model is kept: each may hold a network
 
     @property
     def rows(self) -> Indices:
@@ -114,11 +112,11 @@ def out_of_fold(
 
     def run(trial: Trial) -> Result:
         own_seed = seed * 10_007 + trial.fold.repeat * 101 + trial.fold.fold
-        fit = fit_method(method, dataset, trial.train, own_seed, subtype_rows=trial.fold.train)
-        answers = {view: answer_rows(fit.fitted, dataset, trial.test, view) for view in (None, *views)}
+        fit = fit_predictor(method, dataset, trial.train, own_seed, subtype_rows=trial.fold.train)
+        answers = {view: answer_rows(fit.predictor, dataset, trial.test, view) for view in (None, *views)}
         if trial is trials[-1]:
-            last.append(fit.fitted)
-        return Result(trial, answers, fit.fitted.head.trust, fit.prevalence, fit.notes)
+            last.append(fit.predictor)
+        return Result(trial, answers, fit.predictor.trust, fit.prevalence, fit.notes)
 
     def one_by_one() -> Iterator[Result]:
         for number, trial in enumerate(trials, start=1):
@@ -127,24 +125,15 @@ def out_of_fold(
 
     if method.trains_networks:  # PyTorch uses every core, and shows its own progress
         return OutOfFold(dataset, list(one_by_one()), last[0])
-    results = []
-    with ExitStack() as stack:
-        threads = _side_by_side(method, trials, dataset.compute.threads)
-        if threads > 1:
-            stack.enter_context(one_thread_each())
-        pool = ThreadPoolExecutor(threads)
-        stack.callback(pool.shutdown, cancel_futures=True)
-        advance = stack.enter_context(progress(f"Fitting {method.recipe.name}", len(trials)))
-        for result in pool.map(run, trials) if threads > 1 else map(run, trials):
-            results.append(result)
-            advance(1)
-    return OutOfFold(dataset, results, last[0])
+    threads = _side_by_side(method, trials, dataset.compute.threads)
+    with parallel_map(run, trials, threads, f"Fitting {method.recipe.name}", limit_libraries=threads > 1) as results:
+        return OutOfFold(dataset, list(results), last[0])
 
 
-def answer_rows(fitted: Fitted, dataset: Dataset, rows: Indices, view: View | None = None) -> Answers:
+def answer_rows(predictor: Predictor, dataset: Dataset, rows: Indices, view: View | None = None) -> Answers:
     """Answer some rows as one run of `predict` would."""
-    answers = Answers.joined([fitted.answer(piece) for piece in dataset.pieces(fitted.blocks, rows, view)])
-    answers.mark_uncertain(fitted.head.familiarity.shifts(answers, dataset.patients[rows]))
+    answers = Answers.joined([predictor.answer(piece) for piece in dataset.pieces(predictor.blocks, rows, view)])
+    answers.mark_uncertain(predictor.familiarity.shifts(answers, dataset.patients[rows]))
     return answers
 
 
@@ -152,6 +141,5 @@ def _side_by_side(method: Method, trials: Sequence[Trial], threads: int) -> int:
     """libsvm uses one core, so small folds run together. A large one takes the memory, and BLAS takes the cores."""
     rows = max(len(trial.train) for trial in trials) * len(method.views)
     width = sum(method.block(name).width for name in method.recipe.features)
-    learner: Any = method.recipe.learner
-    kernel = 20 * rows**2 if rows <= learner.most_exact else 4 * rows * learner.landmarks
-    return max(1, min(threads, len(trials), _MOST_BYTES_SIDE_BY_SIDE // (kernel + 12 * rows * width)))
+    working = method.recipe.learner.working_bytes(rows) + 12 * rows * width
+    return max(1, min(threads, len(trials), _MOST_BYTES_SIDE_BY_SIDE // working))

@@ -11,7 +11,7 @@ import numpy as np
 from histofuse.encoders.catalogue import entry_of
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.encoder import Encoder
-from histofuse.encoders.network import LOGITS, OWN_NETWORKS, Network
+from histofuse.encoders.network import LOGITS, Network
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import UnreadableImageError
@@ -19,7 +19,7 @@ from histofuse.extraction.blocks import Block, Described, Pixels
 from histofuse.extraction.options import Compute
 from histofuse.images.reading import read_image
 from histofuse.images.ref import ImageRef, View
-from histofuse.recipe.schema import Cnn, DescriptorBlock, EncoderBlock, Recipe
+from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
 
 _IMAGES_MEASURED = 9
 
@@ -48,6 +48,11 @@ class Method:
             extractor = Encoder(runner, (LOGITS,), ("mean",)) if runner else Pixels(settings.pixels)
         return Block(extractor, self.recipe.prepare)
 
+    def blocks(self, trained: dict[str, Network]) -> dict[str, Block]:
+        """Name every block of the recipe, with the networks that were trained for some of them."""
+        runners = runners_of(trained, self.hardware)
+        return {name: self.block(name, runners.get(name)) for name in self.recipe.features}
+
     def on(self, compute: Compute) -> "Method":
         if not self.recipe.runs_a_network or compute.hardware == self.hardware:
             return self
@@ -67,7 +72,7 @@ class Method:
     @property
     def trains_networks(self) -> bool:
         tuned = any(getattr(settings, "finetune", None) for settings in self.recipe.features.values())
-        return tuned or self.recipe.learner.kind != "svm"
+        return tuned or self.recipe.learner.uses_torch
 
 
 def layers_of(settings: EncoderBlock) -> tuple[str, ...]:
@@ -125,8 +130,7 @@ def require_weights(recipe: Recipe, frozen: bool = True) -> None:
     """Load the weights that a fold will train, and with `frozen` the others, so that a failure comes early."""
     blocks = [block for block in recipe.features.values() if isinstance(block, EncoderBlock)]
     sources = [(block.encoder, block.architecture) for block in blocks if frozen or block.finetune]
-    if isinstance(recipe.learner, Cnn) and recipe.learner.network not in OWN_NETWORKS:
-        sources.append((recipe.learner.network, None))
+    sources += [(encoder, None) for encoder in recipe.learner.pretrained]
     for encoder, architecture in sources:
         _own_size(encoder, architecture)
 

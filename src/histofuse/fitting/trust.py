@@ -77,7 +77,8 @@ def _limits(
     classes = range(outcomes.classes)
     of_class = [outcomes.take(outcomes.truth == label) for label in classes]
     if min(len(np.unique(own.patients)) for own in of_class) < patients_needed(rate):
-        return ("few",) * len(classes)
+        few: Obstacle = "few"
+        return (few,) * len(classes)
 
     def limit(answer: int, floor: float | Obstacle) -> float | Obstacle:
         if isinstance(floor, str):

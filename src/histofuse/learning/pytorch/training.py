@@ -15,9 +15,9 @@ from torch.nn import functional
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.errors import RecipeError
+from histofuse.extraction.rows import Rows
 from histofuse.learning.allocator import while_training
-from histofuse.learning.checkpoints import Checkpoint, Epoch
-from histofuse.learning.rows import Rows
+from histofuse.learning.pytorch.checkpoints import Checkpoint, Epoch
 from histofuse.progress import progress
 
 TRAINING_VERSION = 1

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from histofuse.cohort.transfer import Remote
+from histofuse.downloads.transfer import Remote
 
 
 @dataclass(frozen=True)
-class Dataset:
+class PublicSet:
     title: str
     terms: str
     files: tuple[Remote, ...]
@@ -19,8 +19,8 @@ _BREAKHIS_TERMS = (
     "'A Dataset for Breast Cancer Histopathological Image Classification' (2016)."
 )
 
-DATASETS = {
-    "breakhis": Dataset(
+PUBLIC_SETS = {
+    "breakhis": PublicSet(
         "BreaKHis: 7,909 fields of breast tumours at four magnifications",
         _BREAKHIS_TERMS,
         (
@@ -32,13 +32,13 @@ DATASETS = {
         ),
         unpacked_bytes=4_500_000_000,
     ),
-    "breakhis-folds": Dataset(
+    "breakhis-folds": PublicSet(
         "The five official 70/30 splits of BreaKHis",
         _BREAKHIS_TERMS,
         (Remote("https://www.inf.ufpr.br/lesoliveira/download/mkfold.tar.gz"),),
         unpacked_bytes=10_000_000,
     ),
-    "pcam": Dataset(
+    "pcam": PublicSet(
         "PatchCamelyon: 327,680 patches of lymph nodes",
         "CC0. Credit Veeling et al. (2018), and Camelyon16, from which the patches come.",
         tuple(
@@ -49,7 +49,7 @@ DATASETS = {
         unpacked_bytes=9_200_000_000,
         record="https://zenodo.org/api/records/2546921",
     ),
-    "idc": Dataset(
+    "idc": PublicSet(
         "IDC: patches of breast tissue inside and outside invasive ductal carcinoma",
         "No licence is stated: ask the authors before you redistribute it or use it commercially. "
         "Credit Cruz-Roa et al. (2014), and Janowczyk and Madabhushi (2016).",

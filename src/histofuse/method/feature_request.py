@@ -10,7 +10,7 @@ from histofuse.encoders.catalogue import ENCODERS
 from histofuse.errors import OptionError, UnknownEncoderError, suggestion
 from histofuse.extraction.blocks import Block, Described, Pixels
 from histofuse.extraction.options import Compute
-from histofuse.model.method import methods_for
+from histofuse.method.method import methods_for
 from histofuse.recipe.loading import split_settings, validated
 
 _FITTED = {"scale", "pca", "weight", "finetune", "most_zoom"}

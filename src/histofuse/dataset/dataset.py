@@ -8,21 +8,20 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from histofuse.arrays import Indices, Matrix
+from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix
 from histofuse.cohort.batches import ids_are_batches
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.duplicates import without_conflicts
 from histofuse.cohort.groups import linked_groups
 from histofuse.cohort.names import counted
+from histofuse.dataset.copy_families import copy_families
 from histofuse.errors import DataError, listing
 from histofuse.extraction.blocks import PROFILE, SKETCH, Block
 from histofuse.extraction.loop import extract, unreadable_error
 from histofuse.extraction.options import Compute
 from histofuse.extraction.profile import fingerprints, traits
+from histofuse.extraction.rows import Rows
 from histofuse.images.ref import View
-from histofuse.learning.rows import Rows
-from histofuse.learning.scorers import ROWS_AT_A_TIME
-from histofuse.model.copy_families import copy_families
 
 BATCHES = (
     "The ids do not separate people: images are no more alike within an id than across ids. "
@@ -48,8 +47,8 @@ class Dataset:
         if self.ids_are_batches:
             object.__setattr__(self, "by_patient", False)
 
-    def rows_of(self, blocks: Sequence[Block], rows: Indices) -> list[Rows]:
-        """Blocks that were not extracted at the start, such as a fold's own network, are extracted now."""
+    def fetch_or_extract(self, blocks: Sequence[Block], rows: Indices) -> list[Rows]:
+        """Give some rows of each block. One that it lacks, such as a fold's own network, is run on the images now."""
         late = {}
         if missing := [block for block in blocks if block.key not in self.extracted]:
             found = extract([self.cohort.images[row] for row in rows], missing, self.compute)
@@ -57,6 +56,12 @@ class Dataset:
                 raise unreadable_error(_listed(self.cohort.take(rows), found.failures), len(rows), can_skip=False)
             late = {key: Rows(matrix, np.arange(len(rows))) for key, matrix in found.matrices.items()}
         return [late[block.key] if block.key in late else self.extracted[block.key].take(rows) for block in blocks]
+
+    def extract_named(self, blocks: Mapping[str, Block], rows: Indices) -> dict[str, Matrix]:
+        """Give the same in memory, under the blocks' names."""
+        return {
+            name: own[:] for name, own in zip(blocks, self.fetch_or_extract(list(blocks.values()), rows), strict=True)
+        }
 
     @cached_property
     def profiles(self) -> Matrix:
@@ -158,7 +163,7 @@ class Dataset:
 
     def pieces(self, blocks: Sequence[Block], rows: Indices, view: View | None = None) -> Iterator[dict[str, Matrix]]:
         """A few rows at a time, as seen in `view`, under the keys of `blocks`."""
-        matrices = self.rows_of([block.seen_as(view) for block in blocks], rows)
+        matrices = self.fetch_or_extract([block.seen_as(view) for block in blocks], rows)
         for start in range(0, len(rows), ROWS_AT_A_TIME):
             yield {block.key: own[start : start + ROWS_AT_A_TIME] for block, own in zip(blocks, matrices, strict=True)}
 

@@ -8,9 +8,9 @@ from histofuse.cohort.duplicates import UNKNOWN
 from histofuse.cohort.groups import components, identical_pairs
 from histofuse.extraction.blocks import SKETCH
 from histofuse.extraction.copies import SEARCH_VERSION, near_copies
-from histofuse.extraction.loop import one_thread_each
 from histofuse.extraction.profile import fingerprints, is_blank
-from histofuse.learning.rows import Rows
+from histofuse.extraction.rows import Rows
+from histofuse.parallel import one_thread_each
 from histofuse.storage import keep, kept
 
 

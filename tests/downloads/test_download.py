@@ -13,10 +13,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from histofuse.cohort import download
-from histofuse.cohort.datasets import DATASETS, Dataset
-from histofuse.cohort.download import download_dataset
-from histofuse.cohort.transfer import Remote
+from histofuse.downloads import download
+from histofuse.downloads.download import download_dataset
+from histofuse.downloads.public_sets import PUBLIC_SETS, PublicSet
+from histofuse.downloads.transfer import Remote
 from histofuse.errors import DownloadError, OptionError, OutputError
 
 CONTENT = random.Random(0).randbytes(50_000)
@@ -49,7 +49,7 @@ def server(monkeypatch):
     server.fails_at = server.bytes_each_time = None
     server.url = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(download, "DATASETS", {})
+    monkeypatch.setattr(download, "PUBLIC_SETS", {})
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -59,7 +59,7 @@ def server(monkeypatch):
 def offer(server, name, body, summed=True):
     server.files[name] = body
     facts = (len(body), f"sha256:{hashlib.sha256(body).hexdigest()}") if summed else ()
-    download.DATASETS["set"] = Dataset("Set", "CC0", (Remote(f"{server.url}/{name}", *facts),), 100_000)
+    download.PUBLIC_SETS["set"] = PublicSet("Set", "CC0", (Remote(f"{server.url}/{name}", *facts),), 100_000)
 
 
 def tar(name="top/a.png", content=CONTENT, kind=tarfile.REGTYPE):
@@ -143,15 +143,15 @@ def test_an_unsafe_archive_writes_nothing(server, tmp_path, name, pack, cause):
 
 
 def test_pcam_takes_its_sums_from_the_record(server, tmp_path):
-    names = [remote.name for remote in DATASETS["pcam"].files]
+    names = [remote.name for remote in PUBLIC_SETS["pcam"].files]
     server.files = {name: gzip.compress(name.encode()) if name.endswith(".gz") else b"wsi" for name in names}
     entries = [
         {"key": name, "size": len(body), "checksum": f"md5:{hashlib.md5(body).hexdigest()}"}
         for name, body in server.files.items()
     ]
     files = tuple(Remote(f"{server.url}/{name}") for name in names)
-    download.DATASETS["pcam"] = replace(
-        DATASETS["pcam"], files=files, record=f"{server.url}/record", unpacked_bytes=10**5
+    download.PUBLIC_SETS["pcam"] = replace(
+        PUBLIC_SETS["pcam"], files=files, record=f"{server.url}/record", unpacked_bytes=10**5
     )
     wrong = {**entries[-1], "checksum": entries[0]["checksum"]}
     for listed, cause in (

@@ -1,20 +1,21 @@
-"""A model from the whole of a data set."""
+"""Fit a model to the whole of a data set, and fill in its card."""
 
 import numpy as np
 
 from histofuse.cohort.duplicates import UNKNOWN
+from histofuse.dataset.dataset import Dataset
 from histofuse.extraction.profile import usual_shape
-from histofuse.model.dataset import Dataset
-from histofuse.model.fitting import fit_method
-from histofuse.model.method import Method
-from histofuse.model.model import Card, Model
+from histofuse.fitting.predictor import fit_predictor
+from histofuse.method.method import Method
+from histofuse.model.card import Card
+from histofuse.model.model import Model
 from histofuse.model.versions import versions
 
 
 def train_model(method: Method, dataset: Dataset, target: str, seed: int, sensitivity: float | None) -> Model:
     cohort = dataset.cohort
-    fit = fit_method(method, dataset, np.arange(len(cohort)), seed, sensitivity)
-    first_classes = sorted(cohort.table["diagnosis"].unique()) if fit.fitted.head.second else cohort.classes
+    fit = fit_predictor(method, dataset, np.arange(len(cohort)), seed, sensitivity)
+    first_classes = sorted(cohort.table["diagnosis"].unique()) if fit.predictor.second else cohort.classes
     scales = cohort.table["mpp"]
     card = Card(
         target=target,
@@ -33,4 +34,4 @@ def train_model(method: Method, dataset: Dataset, target: str, seed: int, sensit
         diagnoses=cohort.diagnoses,
         fingerprints=np.setdiff1d(dataset.fingerprints, [UNKNOWN]),
     )
-    return Model(fit.fitted, card, notes=dataset.notes(), unreadable=dataset.unreadable)
+    return Model(fit.predictor, card, notes=dataset.notes(), unreadable=dataset.unreadable)

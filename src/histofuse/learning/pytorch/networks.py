@@ -19,8 +19,8 @@ from histofuse.encoders.pytorch.export import export
 from histofuse.encoders.pytorch.pretrained import load_pretrained
 from histofuse.errors import RecipeError
 from histofuse.learning.base import InnerFolds, Learner
+from histofuse.learning.pytorch.training import Examples, Forward, Schedule, logits_for, seeded, train
 from histofuse.learning.scorers import LayeredScorer, NetworkScorer, Scorer
-from histofuse.learning.training import Examples, Forward, Schedule, logits_for, seeded, train
 
 _OWN_LAYERS = {LAST: "maps"}
 

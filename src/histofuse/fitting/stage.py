@@ -1,42 +1,38 @@
-"""Fit one classifier: networks, scaling, the learner, and calibration on inner folds of whole patients."""
+"""Fit one stage: networks, scaling, the learner, and calibration on inner folds of whole patients."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
 from histofuse.cohort.folds import grouped_folds, groups_of_each_class
 from histofuse.cohort.polarity import positive_classes
+from histofuse.dataset.dataset import Dataset
 from histofuse.encoders.network import Network
-from histofuse.learning.base import InnerFolds, Learner
+from histofuse.fitting.trust import HeldOut
+from histofuse.learning.base import InnerFolds
 from histofuse.learning.calibration import Calibration, fit_calibration
 from histofuse.learning.scaling import Scaling, fit_scaling, rows_to_fit
-from histofuse.learning.scorers import ROWS_AT_A_TIME, NetworkScorer
-from histofuse.learning.svm import KernelSVM
+from histofuse.learning.scorers import LogitScorer, NetworkScorer
 from histofuse.learning.weighting import sample_weights
-from histofuse.model.classifier import Classifier
-from histofuse.model.dataset import Dataset
-from histofuse.model.method import Method, layers_of, runners_of
-from histofuse.model.trust_fitting import HeldOut
-from histofuse.recipe.schema import Ann, Cnn, EncoderBlock, Scaled, Svm
+from histofuse.method.method import Method, layers_of
+from histofuse.model.stage import Stage
+from histofuse.recipe.schema import EncoderBlock, Scaled
 
 _INNER_FOLDS = 5
 _FEWEST_TO_CALIBRATE = 3  # patients of each of two classes
-_SVM_SLOPE = 2.0  # logits for each unit of margin, before any evidence
 
 
-class Stage(NamedTuple):
-    classifier: Classifier
+class StageFit(NamedTuple):
+    stage: Stage
     held_out: HeldOut | None
     prevalence: list[float]
     notes: dict[str, Any]
 
 
-def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, classes: int, seed: int) -> Stage:
-    """`labels` has a class below `classes` for each row of the data set; only those of `rows` are read."""
+def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, classes: int, seed: int) -> StageFit:
+    """Fit to `rows`, of two classes or more. `labels` has a class below `classes` for each row of the data set."""
     present, targets = np.unique(labels[rows], return_inverse=True)
-    if len(present) == 1:
-        return Stage(Classifier(present.tolist(), {}, {}, None, Calibration(1.0, np.zeros(1))), None, [1.0], {})
     recipe, groups = method.recipe, dataset.groups[rows]
     inner = _inner_folds(targets, groups, seed)
 
@@ -46,15 +42,15 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
     weights = sample_weights(targets[origin], groups[origin], recipe.equal)
     inner_with_copies = [(np.flatnonzero(np.isin(origin, train)), test) for train, test in inner]
 
-    learner = _learner(method, dataset, seed)
+    learner = recipe.learner.estimator(seed, lambda: dataset.compute.local.hardware)
     scalings: dict[str, Scaling] = {}
-    scorer: Any = None
-    if isinstance(recipe.learner, Cnn):
+    scorer: Any = LogitScorer()
+    if recipe.learner.takes_pixels:
         (name,) = recipe.features
-        learner.fit(dataset.rows_of([method.block(name)], rows)[0], targets, weights, inner)  # type: ignore[arg-type]
+        learner.fit(dataset.fetch_or_extract([method.block(name)], rows)[0], targets, weights, inner)  # type: ignore[arg-type]
         assert isinstance(learner.scorer_, NetworkScorer)
         networks = {name: learner.scorer_.network}
-        if recipe.learner.balance:
+        if recipe.learner.balances:
             weights = weights / np.bincount(targets, weights)[targets]
     else:
         networks = _finetuned(method, dataset, rows, targets, inner, seed)
@@ -66,7 +62,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
     image_weights = np.bincount(origin, weights)
     scores = learner.held_out_scores_[: len(rows)]
     scored = np.isfinite(scores[:, 0])
-    calibration = Calibration(_SVM_SLOPE if isinstance(recipe.learner, Svm) else 1.0, np.zeros(len(present)))
+    calibration = Calibration(recipe.learner.usual_slope, np.zeros(len(present)))
     held_out = None
     if (classes_scored := len(np.unique(targets[scored]))) > 1:
         # A patient's images are neither one observation nor independent ones.
@@ -83,8 +79,8 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
         probabilities[:, present] = calibration(scores[scored])
         held_out = HeldOut(rows[scored], probabilities, present[targets[scored]], groups[scored])
     prevalence = np.bincount(present[targets], image_weights, classes) / image_weights.sum()
-    classifier = Classifier(present.tolist(), networks, scalings, scorer, calibration)
-    return Stage(classifier, held_out, prevalence.tolist(), learner.notes_)
+    stage = Stage(present.tolist(), networks, scalings, scorer, calibration)
+    return StageFit(stage, held_out, prevalence.tolist(), learner.notes_)
 
 
 def _inner_folds(targets: Indices, groups: Indices, seed: int) -> InnerFolds:
@@ -110,25 +106,13 @@ def _copies(method: Method, dataset: Dataset, rows: Indices) -> Indices:
     return np.where(positive, augment.positive, augment.negative)
 
 
-def _learner(method: Method, dataset: Dataset, seed: int) -> Learner:
-    settings = method.recipe.learner
-    arguments: dict[str, Any] = settings.model_dump(exclude={"kind"}) | {"seed": seed}
-    if isinstance(settings, Svm):
-        return KernelSVM(**arguments)
-    from histofuse.learning.networks import Perceptron, PixelNetwork
-
-    if isinstance(settings, Ann):
-        return Perceptron(**arguments)
-    return PixelNetwork(**arguments, **vars(dataset.compute.local.hardware))
-
-
 def _finetuned(
     method: Method, dataset: Dataset, rows: Indices, targets: Indices, inner: InnerFolds, seed: int
 ) -> dict[str, Network]:
     networks = {}
     for name, settings in method.recipe.features.items():
         if isinstance(settings, EncoderBlock) and settings.finetune:
-            from histofuse.learning.networks import PixelNetwork
+            from histofuse.learning.pytorch.networks import PixelNetwork
 
             tuner = PixelNetwork(
                 settings.encoder,
@@ -138,7 +122,7 @@ def _finetuned(
                 seed=seed,
                 **vars(dataset.compute.local.hardware),
             )
-            pixels: Any = dataset.rows_of([method.block(name)], rows)[0]
+            pixels: Any = dataset.fetch_or_extract([method.block(name)], rows)[0]
             tuner.fit(pixels, targets, sample_weights(targets, dataset.groups[rows], method.recipe.equal), inner)
             assert isinstance(tuner.scorer_, NetworkScorer)
             networks[name] = tuner.scorer_.network
@@ -149,10 +133,9 @@ def _scaled_examples(
     method: Method, networks: dict[str, Network], dataset: Dataset, rows: Indices, copies: Vector
 ) -> tuple[dict[str, Scaling], Matrix]:
     """The images first, then each round of copies. Filled piece by piece, so that no block is held twice."""
-    trained = runners_of(networks, method.hardware)
-    blocks = {name: method.block(name, trained.get(name)) for name in method.recipe.features}
+    blocks = method.blocks(networks)
     rounds = [
-        dataset.rows_of([block.seen_as(view) for block in blocks.values()], rows[copies > number])
+        dataset.fetch_or_extract([block.seen_as(view) for block in blocks.values()], rows[copies > number])
         for number, view in enumerate(method.views[: copies.max()])
     ]
     scalings = {}

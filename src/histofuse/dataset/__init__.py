@@ -1,0 +1,1 @@
+"""A cohort with its features, extracted once for every fold and recipe."""

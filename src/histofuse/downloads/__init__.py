@@ -1,0 +1,1 @@
+"""The public data sets are fetched, verified and unpacked."""

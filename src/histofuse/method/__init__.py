@@ -1,0 +1,1 @@
+"""A recipe becomes the blocks to extract."""

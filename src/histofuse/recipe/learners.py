@@ -1,0 +1,123 @@
+"""The kinds of learner. All that differs between them stands behind `LearnerSettings`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from histofuse.encoders.devices import Hardware
+from histofuse.encoders.network import OWN_NETWORKS
+from histofuse.recipe.settings import Count, Positive, Settings, Training, one_of
+
+if TYPE_CHECKING:
+    from histofuse.learning.base import Learner
+    from histofuse.learning.pytorch.networks import PixelNetwork
+
+_OPERATIONS_A_SECOND = 5e10
+_OPERATIONS_A_KERNEL_ENTRY = 5000  # in libsvm, with the inner folds
+_USUAL_ANN_EPOCHS = 30
+
+
+class LearnerSettings(Settings):
+    takes_pixels: ClassVar[bool] = False  # it trains a network on images, and not on scaled features
+    uses_torch: ClassVar[bool] = False  # and so every core
+    usual_slope: ClassVar[float] = 1.0  # logits for each unit of its scores, before any evidence
+
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
+        """Build the estimator. `hardware` is called only if it matters: looking for a GPU takes time."""
+        raise NotImplementedError
+
+    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
+        """Forecast the time of one fit, roughly."""
+        raise NotImplementedError
+
+    def working_bytes(self, rows: int) -> int:
+        """Estimate the memory of one fit, beside that of its examples."""
+        return 0
+
+    @property
+    def balances(self) -> bool:
+        """Whether it makes the classes equal itself, whatever the weights."""
+        return False
+
+    @property
+    def pretrained(self) -> list[str]:
+        """The encoders that it starts from."""
+        return []
+
+    def with_sources(self, rename: Callable[[str], str]) -> Self:
+        """Copy it, with those encoders renamed."""
+        return self
+
+
+class Svm(LearnerSettings):
+    usual_slope: ClassVar[float] = 2.0
+
+    kind: Literal["svm"] = "svm"
+    kernel: Annotated[str, one_of(("rbf", "linear"))] = "rbf"
+    loss: Annotated[str, one_of(("hinge", "squared"))] = "hinge"
+    C: Positive = 1.0
+    gamma: Positive | Literal["scale"] = "scale"
+    gamma_factor: Positive = 1.0
+    most_exact: Annotated[int, Field(ge=1, le=40_000)] = 8000
+    landmarks: Annotated[int, Field(ge=2, le=16_384)] = 2048
+
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
+        from histofuse.learning.svm import KernelSVM
+
+        return KernelSVM(**self.model_dump(exclude={"kind"}), seed=seed)
+
+    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
+        entries = rows * (rows if rows <= self.most_exact else self.landmarks)
+        return entries * (width + _OPERATIONS_A_KERNEL_ENTRY) / _OPERATIONS_A_SECOND
+
+    def working_bytes(self, rows: int) -> int:
+        return 20 * rows**2 if rows <= self.most_exact else 4 * rows * self.landmarks
+
+
+class Ann(LearnerSettings):
+    uses_torch: ClassVar[bool] = True
+
+    kind: Literal["ann"] = "ann"
+    units: Annotated[int, Field(ge=1, le=8192)] = 10
+    layers: Annotated[int, Field(ge=1, le=100)] = 1
+    epochs: Count = 200
+    patience: Count = 6
+    batch: Count = 128
+    rate: Positive = 0.003
+
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
+        from histofuse.learning.pytorch.networks import Perceptron
+
+        return Perceptron(**self.model_dump(exclude={"kind"}), seed=seed)
+
+    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
+        return (rows * width * (min(rows, width) + 60 * self.units * _USUAL_ANN_EPOCHS) + 1e10) / _OPERATIONS_A_SECOND
+
+
+class Cnn(Training, LearnerSettings):
+    takes_pixels: ClassVar[bool] = True
+    uses_torch: ClassVar[bool] = True
+
+    kind: Literal["cnn"] = "cnn"
+    network: str
+    branches: Annotated[int, Field(ge=1, le=16)] = 1
+
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "PixelNetwork":
+        from histofuse.learning.pytorch.networks import PixelNetwork
+
+        return PixelNetwork(**self.model_dump(exclude={"kind"}), seed=seed, **vars(hardware()))
+
+    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
+        return self.estimator(0, lambda: hardware).seconds_an_image(width) * rows * self.epochs
+
+    @property
+    def balances(self) -> bool:
+        return self.balance
+
+    @property
+    def pretrained(self) -> list[str]:
+        return [] if self.network in OWN_NETWORKS else [self.network]
+
+    def with_sources(self, rename: Callable[[str], str]) -> Self:
+        return self.model_copy(update={"network": rename(self.network)})
