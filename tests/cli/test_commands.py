@@ -81,6 +81,7 @@ def test_with_weights_cached_no_command_opens_a_connection(synthetic, synthetic_
 
     for name in ("config.json", "model.safetensors"):
         hub_file("timm/densenet201.tv_in1k", name)
+        hub_file("timm/vit_small_patch14_dinov2.lvd142m", name)
     write_slide(tmp_path / "s.tif", (3072, 2560), {(0, 0): histofuse.read_image(synthetic_files[0])}, mpp=0.5)
     recipe = "three-channel+features.deep.encoder=densenet201+features.deep.layers=stem+features.deep.size=32"
     commands = [

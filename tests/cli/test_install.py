@@ -97,6 +97,8 @@ for command in {commands!r}:
         (["--set", "features.deep.layers=blocks.5.attn"], "no layer 'blocks.5.attn'"),
         (["--set", "features.deep.encoder=densnet201"], "Did you mean 'densenet201'"),
         (["--device", "cuda"], "--device cuda"),
+        (["--recipe", "1-cnn"], "trains a network"),
+        (["--recipe", "three-channel+learner.kind=ann"], "trains a network"),
     ],
 )
 def test_what_needs_pytorch_says_so_in_one_line_before_any_image_is_measured(

@@ -47,7 +47,7 @@ def _root(
 
 @app.command()
 @taking(OUTPUT, COMPUTE)
-def demo(out: Folder = Path("demo"), recipe: Recipe = "three-channel", **options: Any) -> None:
+def demo(out: Folder = Path("demo"), recipe: Recipe = "default", **options: Any) -> None:
     """Run the real pipeline on a small synthetic cohort."""
     _terminal().show_evaluation(histofuse.demo(out, recipe, **options).metrics)
     _finish(out / "report.html", [])

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from histofuse.cohort import hdf5
 from histofuse.cohort.names import (
-    one_spelling,
     patients_by_pattern,
     printable,
     row_name,
-    surely_one_patient,
     without_zero_decimals,
 )
 from histofuse.cohort.options import DataOptions
+from histofuse.cohort.people import people_of
 from histofuse.cohort.sheets import is_table
 from histofuse.cohort.tables import read_table
 from histofuse.errors import OptionError
@@ -48,7 +47,7 @@ def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -
     if options.patient_pattern is None:
         return inputs
     patients = patients_by_pattern((image.path for image in inputs.images), options.patient_pattern)
-    return inputs._replace(patients=one_spelling(patients, surely_one_patient))
+    return inputs._replace(patients=people_of(patients, inputs.names))
 
 
 def load_labels(paths: Sequence[str | Path], options: DataOptions, columns: Sequence[str]) -> list[str] | None:
@@ -64,7 +63,7 @@ def _of_table(path: Path, options: DataOptions) -> Inputs:
     table = read_table(path, ["path"], ["patient"], options.columns)
     names = table.filled("path")
     has_patients = any(table.columns.get("patient", ())) and options.patient_pattern is None
-    patients = one_spelling(table.filled("patient"), surely_one_patient) if has_patients else None
+    patients = people_of(table.filled("patient"), names) if has_patients else None
     return Inputs([ImageRef(file) for file in table.files("path")], names, patients)
 
 

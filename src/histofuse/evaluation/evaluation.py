@@ -109,7 +109,7 @@ def context(experiment: Experiment, hardware: Hardware) -> Json:
         "data": dataset.facts(),
         "split": split
         | {
-            "description": protocol.describe(),
+            "description": experiment.describe(),
             "by_magnification": protocol.by_magnification,
             "test": str(protocol.test) if protocol.test else None,
             "shared_patients": max(fold.shared_patients for fold in experiment.folds),

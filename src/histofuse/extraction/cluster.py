@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any
 
 from histofuse.arrays import Image
-from histofuse.errors import ClusterError, HistofuseError, UnreadableImageError
+from histofuse.errors import ClusterError, HistofuseError, MissingExtraError, UnreadableImageError
 from histofuse.extraction.blocks import Block
 from histofuse.extraction.local import Measure, Wanted
 from histofuse.extraction.measuring import Job, Values, measure_jobs
+from histofuse.extras import needs_extra
 from histofuse.images.reading import open_source
 from histofuse.images.ref import ImageRef
 from histofuse.parallel import one_thread_each
@@ -22,7 +23,7 @@ from histofuse.progress import log
 try:
     import distributed
 except ImportError as missing:
-    raise ClusterError("--scheduler needs Dask. Install the extra: pip install '.[cluster]'") from missing
+    raise MissingExtraError(needs_extra("cluster", "--scheduler")) from missing
 
 _CONNECT_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 5

@@ -30,7 +30,7 @@ def requested_blocks(
         (method,) = methods_for([recipe], [], compute)
     except UnknownEncoderError as error:
         advice = suggestion(error.name, [*DESCRIPTORS, *ENCODERS])
-        raise OptionError(f"'{error.name}' is no descriptor or encoder. {advice}") from error
+        raise OptionError(f"'{error.name}' is no descriptor or encoder. {advice} {error.caveat}".rstrip()) from error
     blocks, names = [method.block(feature) for feature in features], []
     for block, own in zip(blocks, settings, strict=True):
         assert not isinstance(block.extractor, Pixels)

@@ -17,6 +17,7 @@ from histofuse.encoders.store import cut_encoder
 from histofuse.errors import UnreadableImageError
 from histofuse.extraction.blocks import Block, Described, Pixels
 from histofuse.extraction.options import Compute
+from histofuse.extras import require_extra
 from histofuse.images.reading import read_image
 from histofuse.images.ref import ImageRef, View
 from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
@@ -129,7 +130,12 @@ def runners_of(networks: dict[str, Network], hardware: Hardware) -> dict[str, Ru
 def require_weights(recipe: Recipe, frozen: bool = True) -> None:
     """Load the weights that a fold will train, and with `frozen` the others, so that a failure comes early."""
     blocks = [block for block in recipe.features.values() if isinstance(block, EncoderBlock)]
-    sources = [(block.encoder, block.architecture) for block in blocks if frozen or block.finetune]
+    sources = [(block.encoder, block.architecture) for block in blocks if block.finetune]
+    if sources or recipe.learner.uses_torch:
+        require_extra("torch", f"the recipe {recipe.name} trains a network, which")
+    for block in blocks:
+        if frozen and not block.finetune:
+            cut_encoder(block.encoder, sorted(layers_of(block)), block.size, block.architecture)
     sources += [(encoder, None) for encoder in recipe.learner.pretrained]
     for encoder, architecture in sources:
         _own_size(encoder, architecture)

@@ -12,8 +12,8 @@ from histofuse.workflows.evaluate import FILES, evaluate
 from histofuse.workflows.options import Location, checked
 
 
-def demo(out: Location = "demo", recipe: str = "three-channel", **options: Any) -> Evaluation:
-    """Make a synthetic cohort in `out`/synthetic, and evaluate `recipe` on it. The usual one needs no download."""
+def demo(out: Location = "demo", recipe: str = "default", **options: Any) -> Evaluation:
+    """Make a synthetic cohort in `out`/synthetic, and evaluate `recipe` on it."""
     folder = check_folder(out, FILES, overwrite=bool(checked("overwrite", options.get("overwrite"))))
     cohort, marker = folder / "synthetic", f"synthetic/{SYNTHETIC_MARKER}"
     if any(cohort.glob("[!.]*")) and not (folder / marker).exists():  # the marker would call them synthetic
