@@ -142,10 +142,20 @@ def test_stacks_and_fluorescence_are_refused_as_slides_and_as_images(path, make,
         read_image(path)
 
 
-def test_a_grey_slide_is_refused_and_not_found_empty(path):
-    ome(PLANES[1], "YX")(path)
+@pytest.mark.parametrize(
+    "save", [ome(PLANES[1], "YX"), lambda path: imagecodecs.imwrite(path, PLANES[1].copy(), codec="png")]
+)
+def test_a_grey_slide_is_refused_and_not_found_empty(path, save):
+    save(path)
     with pytest.raises(SlideError, match="grey"):
         open_slide(path)
+
+
+def test_deep_rgb_that_qupath_marks_as_extra_samples_is_rgb(path):
+    plain(DEEP * 257, photometric="minisblack", planarconfig="contig", **TILED)(path)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["PhotometricInterpretation"].overwrite(2)
+    np.testing.assert_array_equal([read_image(path), open_slide(path).read(WHOLE)], [SCAN] * 2)
 
 
 def test_one_depth_holds_for_all_tiles_and_a_guess_reaches_each(path):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from histofuse.arrays import Image
+from histofuse.errors import UnreadableImageError
 from histofuse.images.formats import decode_file
 from histofuse.images.slide_reader import TILE_CACHE_BYTES, SlideReader
 
@@ -84,6 +85,8 @@ class PictureReader(SegmentReader):
     def __init__(self, path: str) -> None:
         self._path = Path(path)
         image, self.doubt = decode_file(self._path.read_bytes())
+        if not np.ptp(image[::8, ::8], axis=2).any():
+            raise UnreadableImageError("it is grey, and tissue is found by its colour")
         super().__init__([(image.shape[1], image.shape[0])], [(image.shape[0], image.shape[1])])
         self.scales = []
         _cache.put((self._key, 0, 0), image)

@@ -51,8 +51,8 @@ class Slide:
         self._reader = reader = open_reader(path)
         self.dimensions = reader.sizes[0]
         self._levels = [
-            _Level(number, *map(_downsample, self.dimensions, size), nominal)
-            for number, (size, nominal) in enumerate(zip(reader.sizes, reader.downsamples, strict=True))
+            _Level(number, _downsample(self.dimensions[0], width), _downsample(self.dimensions[1], height), nominal)
+            for number, ((width, height), nominal) in enumerate(zip(reader.sizes, reader.downsamples, strict=True))
         ]
         self.vendor, self.quickhash, self.bounds = reader.vendor, reader.quickhash, reader.bounds
         self.doubt = reader.doubt

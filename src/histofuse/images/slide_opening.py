@@ -75,7 +75,7 @@ def _tiff_reader(path: str, is_generic: bool) -> SlideReader:
             reader = TiffReader(path, layout, levels)
         else:
             reader = _picture_reader(path)
-    reader.scales, reader.left_out = layout.scales, scans_left_out(layout, levels)
+        reader.scales, reader.left_out = layout.scales(), scans_left_out(layout, levels)
     return reader
 
 

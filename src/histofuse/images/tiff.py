@@ -98,6 +98,8 @@ def _without_padding(samples: Any, page: tifffile.TiffPage) -> Any:
 
     OpenCV states nothing at all of its alpha channel, which is known by being mostly clear or opaque.
     """
+    if page.photometric == PHOTOMETRIC.RGB and samples.shape[2] == 3:  # QuPath marks deep green and blue as extra
+        return samples
     if EXTRASAMPLE.UNSPECIFIED in page.extrasamples:
         if not np.ptp(samples[..., -1]):
             return samples[..., :-1]

@@ -47,9 +47,13 @@ class Layout:
     planes: list[TiffPage]  # its page, or one for each colour
     order: list[int] | None  # where red, green and blue are, if the description lists them as channels
     bits: int | None  # the depth that is stated
-    scales: list[tuple[float, float]]  # each statement of microns a pixel, across and down, the most trusted first
+    pixels: Element  # its OME description, which may be empty
     other_pages: list[TiffPage]
     scan_sizes: list[tuple[int, int]] | None  # of the OME images that are no label or overview
+
+    def scales(self) -> list[tuple[float, float]]:
+        """Each statement of microns a pixel, across and down, the most trusted first."""
+        return _scales(self.planes[0].parent, self.planes[0], self.pixels)
 
     @property
     def end_of_data(self) -> int:
@@ -81,7 +85,7 @@ def layout_of(tiff: TiffFile, page: TiffPage) -> Layout:
         planes,
         order,
         _stated_bits(page, pixels),
-        _scales(tiff, page, pixels),
+        pixels,
         [own for own in pages if own.index not in {plane.index for plane in planes}],
         [_ome_size(own) for name, own in images if not _BESIDE_THE_SCAN.search(name) or own is pixels] or None,
     )
