@@ -47,7 +47,7 @@ def peer(name, *arguments, python=sys.executable):
 
 def forget(*parts):
     """Empty parts of the benchmark's own cache. Exported networks and compiled kernels stay, as weights do."""
-    for part in parts or ["features"]:
+    for part in parts or ["features", "copies"]:
         for file in Path(os.environ["HISTOFUSE_CACHE"], part).glob("*"):
             file.unlink()
 

@@ -90,7 +90,7 @@ def train(
 
 
 @app.command()
-@taking(OUTPUT, INPUTS, COMPUTE)
+@taking(OUTPUT, INPUTS, only(DATA, "bag"), COMPUTE)
 def predict(
     model: Model, paths: Paths, out: Annotated[Path, Option(help="The CSV file to write.")], **options: Any
 ) -> None:

@@ -46,6 +46,7 @@ DATA = _group(
     magnification=(str, "Keep only this magnification, such as 100."),
     mpp=(float, "Microns a pixel: of the images, or of the tiles to cut from a table of slides."),
     tile=(int, "The side of those tiles in pixels. Default 256."),
+    bag=(str, "The column whose rows share one label and one answer; or none, for tiles that take their slide's."),
 )
 INPUTS = only(DATA, "columns", "patient_pattern")
 SPLIT = _group(

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from histofuse.arrays import Indices
+from histofuse.arrays import Indices, Matrix
+from histofuse.cohort.places import Places
 from histofuse.images.ref import ImageRef
 
 
@@ -22,6 +23,8 @@ class Cohort:
     magnification  such as "100X"; empty when unknown
     mpp            microns a pixel; NaN when unknown
     official       "train", "valid" or "test" where the data brings its own split; else empty
+    bag            the name of the bag that it is in; empty in a cohort without bags
+    slide, x, y, side  its `Places`
     """
 
     name: str
@@ -33,6 +36,8 @@ class Cohort:
     meanings: dict[str, str] = field(default_factory=dict)  # what a label means, where it is known
     synthetic: bool = False
     notes: tuple[str, ...] = ()  # sentences for the user, such as which files were passed over
+    features: Matrix | None = None  # the user's own, with a row for each image
+    has_pixels: bool = True  # false where there are only features
 
     def __len__(self) -> int:
         return len(self.images)
@@ -49,7 +54,28 @@ class Cohort:
         are_subtypes = pairs["label"].is_unique and not pairs["label"].equals(pairs["diagnosis"])
         return dict(pairs.to_numpy().tolist()) if are_subtypes else {}
 
+    @property
+    def places(self) -> Places:
+        return Places(*(self.table[name].to_numpy() for name in Places._fields))
+
+    @property
+    def has_bags(self) -> bool:
+        return bool(len(self) and self.table["bag"].iloc[0])
+
+    @property
+    def bag_numbers(self) -> Indices:
+        """Each image's row in `of_bags`. A second cohort to test on may reuse the first's names."""
+        return np.asarray(self.table.groupby(["official", "bag"]).ngroup(), dtype=np.intp)
+
+    def of_bags(self) -> "Cohort":
+        """Give the cohort with a row for each bag, which its first image stands for."""
+        if not self.has_bags:
+            return self
+        first = self.take(np.unique(self.bag_numbers, return_index=True)[1])
+        return replace(first, table=first.table.assign(path=first.table["bag"]))
+
     def take(self, rows: Indices) -> "Cohort":
         """The cohort of these rows, with the same classes."""
         table = self.table.iloc[rows].reset_index(drop=True)
-        return replace(self, images=[self.images[row] for row in rows], table=table)
+        features = None if self.features is None else self.features[rows]
+        return replace(self, images=[self.images[row] for row in rows], table=table, features=features)

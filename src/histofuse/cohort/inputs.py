@@ -1,7 +1,7 @@
 """Images to predict or describe, which need no labels. Imports no pandas, so that `predict` starts quickly."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from histofuse.cohort.names import (
 )
 from histofuse.cohort.options import DataOptions
 from histofuse.cohort.people import people_of
+from histofuse.cohort.places import PLACE_COLUMNS
 from histofuse.cohort.sheets import is_table
 from histofuse.cohort.tables import read_table
 from histofuse.errors import OptionError
@@ -28,6 +29,7 @@ class Inputs(NamedTuple):
     images: list[ImageRef]
     names: list[str]  # for outputs: as the user gave them
     patients: list[str] | None
+    cells: Mapping[str, Sequence[str]] | None = None  # of a table, where they may give places
 
 
 def load_inputs(paths: Sequence[str | Path], options: DataOptions = _DEFAULTS) -> Inputs:
@@ -60,11 +62,11 @@ def load_labels(paths: Sequence[str | Path], options: DataOptions, columns: Sequ
 
 
 def _of_table(path: Path, options: DataOptions) -> Inputs:
-    table = read_table(path, ["path"], ["patient"], options.columns)
+    table = read_table(path, ["path"], ["patient", *PLACE_COLUMNS], options.columns)
     names = table.filled("path")
     has_patients = any(table.columns.get("patient", ())) and options.patient_pattern is None
     patients = people_of(table.filled("patient"), names) if has_patients else None
-    return Inputs([ImageRef(file) for file in table.files("path")], names, patients)
+    return Inputs([ImageRef(file) for file in table.files("path")], names, patients, table.columns)
 
 
 def _named_images(path: Path) -> list[tuple[ImageRef, str]]:

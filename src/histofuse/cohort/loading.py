@@ -20,10 +20,11 @@ from histofuse.cohort.names import (
     printable,
     surely_one_patient,
 )
-from histofuse.cohort.options import DataOptions, magnification_name
+from histofuse.cohort.options import NO_BAGS, DataOptions, magnification_name
 from histofuse.cohort.people import people_of
+from histofuse.cohort.places import places_of
 from histofuse.cohort.sheets import is_table
-from histofuse.errors import DataError, OptionError
+from histofuse.errors import DataError, OptionError, listing
 from histofuse.images.synthetic import SYNTHETIC_MARKER
 from histofuse.storage import user_path
 
@@ -106,11 +107,29 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
         "magnification": given.get("magnification", blank),
         "mpp": mpp,
         "official": given.get("official", blank),
+        "bag": given.get("bag", blank),
+        **places_of(found.images, found.cells)._asdict(),
     }
     meanings = dict(found.meanings) if options.target == "diagnosis" else {}
-    return Cohort(
+    cohort = Cohort(
         name, found.layout, found.images, pd.DataFrame(columns), (), all(spelt), meanings, synthetic, tuple(notes)
     )
+    if cohort.has_bags:
+        _require_whole_bags(cohort)
+    elif options.bag not in (None, NO_BAGS):
+        raise OptionError(f"--bag names a column, and {name} is no table. List the images in one.")
+    return replace(cohort, has_pixels=found.layout != "features")
+
+
+def _require_whole_bags(cohort: Cohort) -> None:
+    for column, words in (("label", "label"), ("patient", "patient"), ("official", "split")):
+        values = cohort.table.drop_duplicates(["bag", column])
+        if len(mixed := values[values.duplicated("bag", keep=False)]):
+            lines = [f"{bag}  {', '.join(own)}" for bag, own in mixed.groupby("bag")[column]]
+            raise DataError(
+                f"a bag has one {words}, and these of {cohort.name} have several\n{listing(lines)}\n"
+                f"Give every row of a bag the same {words}, or name another column with --bag."
+            )
 
 
 def _notes_on_ids(given: set[str], person: dict[str, str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from histofuse.errors import DataError, listing
+from histofuse.images.ref import Region
 
 # The parts of a data set's own split, under the names that they go by.
 PARTS = {
@@ -71,6 +72,11 @@ def file_name(path: str) -> str:
 def row_name(file: str, row: int) -> str:
     """What outputs call one image of an HDF5 file."""
     return f"{file}#{row}"
+
+
+def tile_name(slide: str, region: Region) -> str:
+    """What outputs call one tile of a slide."""
+    return f"{slide}@{region.x},{region.y}"
 
 
 def patients_by_pattern(paths: Iterable[str], pattern: str) -> list[str]:

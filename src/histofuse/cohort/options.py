@@ -8,7 +8,8 @@ from pathlib import Path
 from histofuse.errors import OptionError, suggestion
 
 TARGETS = ("diagnosis", "subtype")
-COLUMNS = ("path", "label", "patient", "subtype", "magnification", "mpp", "split", "annotations")
+COLUMNS = ("path", "label", "patient", "subtype", "magnification", "mpp", "split", "annotations", "slide", "x", "y")
+NO_BAGS = "none"  # for --bag: each tile of a slide takes its label
 SPLITS = ("patient", "holdout", "official", "image")
 PAPER_UNITS = ("specimen", "image")
 MPP_RANGE = (0.01, 100.0)
@@ -39,6 +40,7 @@ class DataOptions:
     magnification: str | float | None = None  # keep only this one
     mpp: float | None = None  # microns a pixel: of images that do not say, or of the tiles to cut from slides
     tile: int | None = None
+    bag: str | None = None  # the column whose equal values make a bag, or NO_BAGS
 
     def __post_init__(self) -> None:
         _require_choice("target", self.target, TARGETS)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import xxhash
 
 from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix
 from histofuse.cohort.batches import ids_are_batches
@@ -16,8 +17,8 @@ from histofuse.cohort.groups import linked_groups
 from histofuse.cohort.names import counted
 from histofuse.dataset.copy_families import copy_families
 from histofuse.errors import DataError, listing
-from histofuse.extraction.blocks import PROFILE, SKETCH, Block
-from histofuse.extraction.loop import extract, unreadable_error
+from histofuse.extraction.blocks import PROFILE, SKETCH, Block, Given
+from histofuse.extraction.loop import Extracted, extract, unreadable_error
 from histofuse.extraction.options import Compute
 from histofuse.extraction.profile import fingerprints, traits
 from histofuse.extraction.rows import Rows
@@ -53,7 +54,9 @@ class Dataset:
         if missing := [block for block in blocks if block.key not in self.extracted]:
             found = extract([self.cohort.images[row] for row in rows], missing, self.compute)
             if found.failures:
-                raise unreadable_error(_listed(self.cohort.take(rows), found.failures), len(rows), can_skip=False)
+                raise unreadable_error(
+                    listed_failures(self.cohort.take(rows), found.failures), len(rows), can_skip=False
+                )
             late = {key: Rows(matrix, np.arange(len(rows))) for key, matrix in found.matrices.items()}
         return [late[block.key] if block.key in late else self.extracted[block.key].take(rows) for block in blocks]
 
@@ -67,9 +70,16 @@ class Dataset:
     def profiles(self) -> Matrix:
         return self.extracted[PROFILE.key][:]
 
+    @property
+    def image_profiles(self) -> Matrix:
+        return self.profiles
+
     @cached_property
     def fingerprints(self) -> Indices:
-        return fingerprints(self.profiles)
+        if self.cohort.has_pixels:
+            return fingerprints(self.profiles)
+        (given,) = self.extracted.values()
+        return np.array([xxhash.xxh3_64_intdigest(row.tobytes()) >> 12 for row in given[:]])
 
     @cached_property
     def targets(self) -> Indices:
@@ -84,19 +94,22 @@ class Dataset:
     @cached_property
     def copies(self) -> Indices:
         """A number for each image, equal for identical and near copies."""
-        return self._families(linked_groups(self.cohort, self.fingerprints, by="image"))
+        return self.families(linked_groups(self.cohort, self.fingerprints, by="image"))
 
     @cached_property
     def linking_copies(self) -> Indices:
         """As `copies`, but with only the near copies that `groups` needs: one patient's images are not compared."""
-        return self._families(self._linked_by(self.fingerprints))
+        return self.families(self._linked_by(self.fingerprints))
 
     @cached_property
     def groups(self) -> Indices:
         """What inner folds keep whole: copies and, with `by_patient`, patients."""
         return self._linked_by(self.linking_copies)
 
-    def _families(self, groups: Indices) -> Indices:
+    def families(self, groups: Indices) -> Indices:
+        """Number the images so that copies are equal, as far as they join `groups`."""
+        if not self.cohort.has_pixels:
+            return self.fingerprints
         return copy_families(self.profiles, self.extracted[SKETCH.key], groups)
 
     def _linked_by(self, pictures: Indices) -> Indices:
@@ -114,6 +127,11 @@ class Dataset:
         if self.ids_are_batches:
             return "batch"
         return "image" if self.cohort.table["patient"].is_unique else "patient"
+
+    @property
+    def unit(self) -> str:
+        """What a row is called."""
+        return "slide" if self.cohort.has_bags else "image"
 
     def doubts_about_ids(self) -> list[str]:
         if self.ids_are_batches:
@@ -148,6 +166,7 @@ class Dataset:
             "images": len(cohort),
             "patients": cohort.table["patient"].nunique() if self.id_kind in ("patient", "image") else None,
             "ids": self.id_kind,
+            "unit": self.unit,
             "classes": list(cohort.classes),
             "positive": cohort.classes[1] if len(cohort.classes) == 2 else None,
             "meanings": cohort.meanings,
@@ -155,7 +174,7 @@ class Dataset:
             "conflicts": self.conflicts,
         }
 
-    def without_conflicts(self) -> "Dataset":
+    def without_conflicts(self) -> Self:
         kept, conflicts = without_conflicts(self.cohort, self.fingerprints)
         if not len(kept):
             raise DataError(f"every image in {self.cohort.name} is also there with another label. Check the labels.")
@@ -167,25 +186,33 @@ class Dataset:
         for start in range(0, len(rows), ROWS_AT_A_TIME):
             yield {block.key: own[start : start + ROWS_AT_A_TIME] for block, own in zip(blocks, matrices, strict=True)}
 
-    def take(self, rows: Indices) -> "Dataset":
+    def take(self, rows: Indices) -> Self:
         extracted = {key: matrix.take(rows) for key, matrix in self.extracted.items()}
         return replace(self, cohort=self.cohort.take(rows), extracted=extracted)
 
 
 def extract_dataset(cohort: Cohort, blocks: Iterable[Block], compute: Compute, keep_conflicts: bool = False) -> Dataset:
-    found = extract(cohort.images, [PROFILE, SKETCH, *blocks], compute)
-    unreadable = _listed(cohort, found.failures)
+    blocks = [PROFILE, SKETCH, *blocks] if cohort.has_pixels else list(blocks)
+    given = {block.key: cohort.features for block in blocks if isinstance(block.extractor, Given)}
+    found = Extracted({}, {}, len(cohort), 0)
+    if cohort.has_pixels:
+        found = extract(cohort.images, [block for block in blocks if block.key not in given], compute)
+    unreadable = listed_failures(cohort, found.failures)
     if unreadable and (not compute.skip_unreadable or len(unreadable) == len(cohort)):
         raise unreadable_error(unreadable, len(cohort))
     everything = np.arange(len(cohort))
-    extracted = {key: Rows(matrix, everything) for key, matrix in found.matrices.items()}
+    extracted = {
+        key: Rows(matrix, everything) for key, matrix in (found.matrices | given).items() if matrix is not None
+    }
     dataset = Dataset(cohort, compute, extracted, unreadable, [], found.from_cache)
     if found.failures:
         dataset = dataset.take(np.delete(everything, list(found.failures)))
     dataset = dataset if keep_conflicts else dataset.without_conflicts()
-    return replace(dataset, ids_are_batches=ids_are_batches(dataset.cohort, traits(dataset.profiles)))
+    return replace(
+        dataset, ids_are_batches=cohort.has_pixels and ids_are_batches(dataset.cohort, traits(dataset.profiles))
+    )
 
 
-def _listed(cohort: Cohort, failures: Mapping[int, str]) -> list[dict[str, str]]:
+def listed_failures(cohort: Cohort, failures: Mapping[int, str]) -> list[dict[str, str]]:
     paths, origins = cohort.table["path"], cohort.table["origin"]
     return [{"origin": origins[row], "path": paths[row], "reason": why} for row, why in sorted(failures.items())]

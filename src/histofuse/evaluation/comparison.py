@@ -20,7 +20,7 @@ from histofuse.extraction.measuring import measure_images
 from histofuse.images.reading import read_image
 from histofuse.method.method import Method, methods_for
 from histofuse.metrics.curves import Curve, roc_curve
-from histofuse.metrics.intervals import Resampled
+from histofuse.metrics.intervals import Estimate, Resampled
 from histofuse.metrics.scores import HEADLINE
 from histofuse.model.predictor import Predictor
 from histofuse.parallel import one_thread_each
@@ -53,20 +53,22 @@ class Comparison:
         return " ".join([self.metrics["summary"], *self.metrics["warnings"]])
 
 
-def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: Method, pictures: bool) -> Comparison:
+def compare_methods(
+    experiment: Experiment, methods: Sequence[Method], colour: Method | None, pictures: bool
+) -> Comparison:
     tested = {method.recipe.name: experiment.run(method) for method in methods}
     scored = {name: Resampled(own.outcomes()) for name, own in tested.items()}
     ranked_by = "image_accuracy" if np.isnan(next(iter(scored.values())).values[HEADLINE]) else HEADLINE
     order = sorted(scored, key=lambda name: -scored[name].values[ranked_by])
     best = scored[order[0]]
-    colour_scored = scored.get(COLOUR_ONLY) or Resampled(experiment.run(colour).outcomes())
+    colour_scored = (scored.get(COLOUR_ONLY) or Resampled(experiment.run(colour).outcomes())) if colour else None
     ranking = [
         {
             "name": name,
             **tables.scores_of(scored[name]),
             "against_best": tables.plain({score: scored[name].minus(best, score) for score in (HEADLINE, "auc")}),
             "gap": "" if name == order[0] else sentences.gap(scored[name].minus(best, HEADLINE)),
-            "ahead_of_colour": asdict(scored[name].minus(colour_scored, HEADLINE)),
+            "ahead_of_colour": asdict(scored[name].minus(colour_scored, HEADLINE) if colour_scored else Estimate(None)),
             "milliseconds_per_image": milliseconds_per_image(experiment, tested[name].last),
             "recipe": tested[name].last.method.recipe.model_dump(mode="json", exclude_none=True),
         }
@@ -75,17 +77,21 @@ def compare_methods(experiment: Experiment, methods: Sequence[Method], colour: M
     metrics = {
         "summary": sentences.headline(experiment, order[0], best, len(np.unique(tested[order[0]].rows))),
         "verdict": sentences.against_colour(best, colour_scored, best is colour_scored),
-        **context(experiment, colour.hardware),
+        **context(experiment, methods[0].hardware),
         "ranking": ranking,
         "nested": (nested := _nested(tested)),
         "nested_summary": sentences.nested(nested and nested["scores"][HEADLINE]),
-        "baselines": {COLOUR_ONLY: tables.scores_of(colour_scored)},
+        "baselines": {COLOUR_ONLY: colour_scored and tables.scores_of(colour_scored)},
     }
     parts = [
         {"recipe": np.full(len(tested[name].rows), name, object)} | tables.predictions(tested[name], experiment.label)
         for name in order
     ]
-    columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+    columns = {
+        column: np.concatenate([part[column] for part in parts])
+        for column in parts[0]
+        if all(column in part for part in parts)
+    }
     binary = len(experiment.dataset.cohort.classes) == 2
     roc = {name: roc_curve(tested[name].outcomes(), 1) for name in order if binary}
     return Comparison(metrics, columns, roc, feature_maps(experiment.dataset, methods) if pictures else [])
@@ -102,15 +108,18 @@ def _nested(tested: dict[str, OutOfFold]) -> Json | None:
     return {**tables.scores_of(Resampled(mixed.outcomes())), "chosen": dict(Counter(chosen).most_common())}
 
 
-def milliseconds_per_image(experiment: Experiment, predictor: Predictor) -> float:
+def milliseconds_per_image(experiment: Experiment, predictor: Predictor) -> float | None:
     """From decoded pixels to an answer, on one core, with no cache and no network shared with another recipe."""
+    if not experiment.dataset.cohort.has_pixels or experiment.dataset.cohort.features is not None:
+        return None
     refs = experiment.dataset.cohort.images
     predictor = replace(
         predictor, method=methods_for([predictor.method.recipe], refs, experiment.dataset.compute.local)[0]
     )
     images = [read_image(ref) for ref in refs[:: max(1, len(refs) // _IMAGES_TIMED)][:_IMAGES_TIMED]]
+    answer = predictor.answer_bag if experiment.dataset.cohort.has_bags else predictor.answer
     with one_thread_each():
-        predictor.answer(measure_images(predictor.blocks, images[:1]))  # loads kernels and networks
+        answer(measure_images(predictor.blocks, images[:1]))  # loads kernels and networks
         started = time.perf_counter()
-        predictor.answer(measure_images(predictor.blocks, images))
+        answer(measure_images(predictor.blocks, images))
     return 1000 * (time.perf_counter() - started) / len(images)

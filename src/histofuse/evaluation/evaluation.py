@@ -1,14 +1,17 @@
 """One recipe's out-of-fold answers, scored."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from histofuse.arrays import Vector
+from histofuse.cohort.bags import Tiles
+from histofuse.dataset.bags import BagDataset
 from histofuse.encoders.devices import Hardware
 from histofuse.evaluation import sentences, tables
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
@@ -23,6 +26,7 @@ from histofuse.metrics.intervals import Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import HEADLINE
 from histofuse.model.answers import UNFAMILIAR
+from histofuse.model.model import POOLINGS
 from histofuse.model.versions import versions
 
 STRESSES = (View("restained"), View("blurred"), View("recompressed"))
@@ -36,6 +40,8 @@ class Mistake(NamedTuple):
     label: str
     predicted: str
     confidence: float
+    tiles: Tiles | None = None  # of a bag
+    evidence: Vector | None = None  # each tile's probability of the class that the bag was called
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,11 @@ class Evaluation:
     curves: dict[str, dict[str, Curve]] = field(repr=False)  # by chart, then by line
     errors: Vector = field(repr=False)  # the error histogram
     mistakes: list[Mistake] = field(repr=False)
+    tile_columns: Callable[[], dict[str, Vector] | None] = field(repr=False)  # of tiles.csv, which can be long
+
+    @cached_property
+    def tiles(self) -> pd.DataFrame | None:
+        return None if (columns := self.tile_columns()) is None else pd.DataFrame(columns)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -57,26 +68,27 @@ class Evaluation:
 
 
 def evaluate_method(
-    experiment: Experiment, method: Method, colour: Method, stresses: Sequence[View] = ()
+    experiment: Experiment, method: Method, colour: Method | None, stresses: Sequence[View] = ()
 ) -> Evaluation:
     cohort, recipe = experiment.dataset.cohort, method.recipe
     tested = experiment.run(method, stresses)
     outcomes, answers = tested.outcomes(), tested.answers()
-    colour_outcomes = outcomes if recipe == colour.recipe else experiment.run(colour).outcomes()
-    scored, colour_scored = Resampled(outcomes), Resampled(colour_outcomes)
+    is_colour = bool(colour and recipe == colour.recipe)
+    colour_outcomes = None if not colour else outcomes if is_colour else experiment.run(colour).outcomes()
+    scored, colour_scored = Resampled(outcomes), Resampled(colour_outcomes) if colour_outcomes else None
     images, trained = len(np.unique(tested.rows)), tables.trained_classes(tested)
-    ahead = scored.minus(colour_scored, HEADLINE)
     models = tables.by_model(tested)
     metrics = {
         "summary": sentences.headline(experiment, recipe.name, scored, images),
-        "verdict": sentences.against_colour(scored, colour_scored, recipe == colour.recipe),
+        "verdict": sentences.against_colour(scored, colour_scored, is_colour),
         **context(experiment, method.hardware),
         "overall": {"images": images, **tables.scores_of(scored)},
         "baselines": {
             "majority": tables.scores_of(Resampled(tables.majority_outcomes(tested, outcomes))),
-            COLOUR_ONLY: tables.scores_of(colour_scored),
+            COLOUR_ONLY: colour_scored and tables.scores_of(colour_scored),
         },
-        "ahead_of_colour": asdict(ahead),
+        "ahead_of_colour": colour_scored and asdict(scored.minus(colour_scored, HEADLINE)),
+        "without_context": tables.without_context(tested, outcomes),
         "by_class": tables.by_class(scored, cohort.classes, trained),
         "by_fold": tables.by_fold(tested, outcomes),
         "by_magnification": tables.by_magnification(tested, outcomes),
@@ -90,13 +102,16 @@ def evaluate_method(
     }
     if (strange := metrics["by_status"][UNFAMILIAR]["share"]) > 0.5:
         reason = pd.Series(answers.reason[answers.status == UNFAMILIAR]).mode()[0]
-        metrics["warnings"].append(f"{strange:.0%} of the test images were unfamiliar, most often because {reason}.")
+        metrics["warnings"].append(
+            f"{strange:.0%} of the test {metrics['data']['unit']}s were unfamiliar, most often because {reason}."
+        )
     untrained = np.flatnonzero(~trained & (scored.class_patients > 0))
     metrics["notes"] += _notes(models, [cohort.classes[label] for label in untrained])
     weights = sample_weights(outcomes.truth, outcomes.patients, "classes" if recipe.learner.balances else recipe.equal)
     lines = _curves(outcomes, colour_outcomes, weights, recipe.name, cohort.classes)
     errors = curves.error_histogram(outcomes)
-    return Evaluation(metrics, tables.predictions(tested, experiment.label), lines, errors, _mistakes(tested, outcomes))
+    columns = tables.predictions(tested, experiment.label)
+    return Evaluation(metrics, columns, lines, errors, _mistakes(tested, outcomes), partial(tables.tiles, tested))
 
 
 def context(experiment: Experiment, hardware: Hardware) -> Json:
@@ -123,6 +138,9 @@ def _notes(models: list[Json], untrained: list[str]) -> list[str]:
     lines = []
     if solvers := sorted({model.get("solver", "exact") for model in models} - {"exact"}):
         lines.append(f"There were too many images for an exact SVM, so its solver is: {solvers[0]}.")
+    if poolings := Counter(model["pooling"] for model in models if "pooling" in model):
+        ways = " and ".join(f"by {POOLINGS[name]} in {count}" for name, count in poolings.most_common())
+        lines.append(f"A slide was judged {ways} of the {len(models)} models.")
     if uncalibrated := sum(not model["held_out_patients"] for model in models):
         lines.append(f"{uncalibrated} of {len(models)} models had too few patients to calibrate their probabilities.")
     if untrained:
@@ -143,10 +161,12 @@ def _stressed(tested: OutOfFold, view: View, unstressed: Resampled) -> Json:
 
 
 def _curves(
-    outcomes: Outcomes, colour: Outcomes, weights: Vector, name: str, classes: tuple[str, ...]
+    outcomes: Outcomes, colour: Outcomes | None, weights: Vector, name: str, classes: tuple[str, ...]
 ) -> dict[str, dict[str, Curve]]:
     if len(classes) == 2:
-        lines = {name: (outcomes, 1), COLOUR_ONLY: (colour, 1)} if np.ptp(outcomes.truth) else {}
+        lines = {
+            line: (own, 1) for line, own in {name: outcomes, COLOUR_ONLY: colour}.items() if own and np.ptp(own.truth)
+        }
     else:
         lines = {classes[label]: (outcomes, int(label)) for label in np.unique(outcomes.truth)}
     return {
@@ -162,15 +182,12 @@ def _mistakes(tested: OutOfFold, outcomes: Outcomes) -> list[Mistake]:
     columns = {"row": tested.rows, "who": outcomes.patients, "answer": outcomes.predicted, "sure": outcomes.confidence}
     wrong = pd.DataFrame(columns)[~outcomes.right].sort_values("sure", ascending=False, kind="stable")
     shown = wrong.drop_duplicates("row").groupby("who").head(_MISTAKES_OF_A_PATIENT).head(_MISTAKES_SHOWN)
-    table = cohort.table
-    return [
-        Mistake(
-            cohort.images[row],
-            table["path"][row],
-            table["patient"][row],
-            table["label"][row],
-            cohort.classes[answer],
-            sure,
-        )
-        for row, _, answer, sure in shown.itertuples(index=False)
-    ]
+    table, dataset, mistakes = cohort.table, tested.dataset, []
+    evidence = [own for result in tested.results for own in result.evidence]
+    for at, row, _, answer, sure in shown.itertuples():
+        path, patient, label = (table[column][row] for column in ("path", "patient", "label"))
+        mistake = Mistake(cohort.images[row], path, patient, label, cohort.classes[answer], sure)
+        if isinstance(dataset, BagDataset):
+            mistake = mistake._replace(tiles=dataset.store.tiles(dataset.bags[row]), evidence=evidence[at][:, answer])
+        mistakes.append(mistake)
+    return mistakes

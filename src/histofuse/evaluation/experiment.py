@@ -11,12 +11,14 @@ from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import counted
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.cohort.splits import Fold, keeps_copies_together, split_cohort
-from histofuse.dataset.dataset import Dataset, extract_dataset
+from histofuse.dataset.bags import given_features, training_dataset
+from histofuse.dataset.dataset import Dataset
 from histofuse.errors import OptionError, SplitError, listing
 from histofuse.evaluation.out_of_fold import OutOfFold, Trial, out_of_fold, require_magnifications, trials_of
 from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import View
+from histofuse.method.adapting import adapted
 from histofuse.method.method import Method, methods_for
 from histofuse.recipe import Recipe, load_recipe
 
@@ -126,8 +128,8 @@ def prepare(
     protocol: Protocol,
     compute: Compute,
     views: Sequence[View] = (),
-) -> tuple[Experiment, list[Method], Method]:
-    """The experiment, a method for each recipe, and the colour baseline. Each image is decoded once for all."""
+) -> tuple[Experiment, list[Method], Method | None]:
+    """The experiment, a method for each recipe, and the colour baseline if there are pixels."""
     cohort = first = load_cohort(data, options)
     if protocol.test:
         if protocol.split.split not in ("patient", "image") or protocol.split.repeats > 1:
@@ -138,18 +140,28 @@ def prepare(
                 "one cohort is of slides and the other of images. Give the images' side in pixels with --tile, "
                 "so that the slides are cut alike."
             )
+        if (first.has_bags, first.has_pixels) != (second.has_bags, second.has_pixels):
+            raise OptionError(
+                f"{first.name} and {second.name} are not of one kind. Give images, bags or feature files for both. "
+                "With --bag none, each tile of a slide takes its label."
+            )
         cohort = joined(first, second)
         if not protocol.ignores_patients:
             require_patients(first)
     if protocol.by_magnification:
         require_magnifications(cohort)
-    _folds(cohort, protocol, None)  # refuse what can be refused before the long work
-    *methods, colour = methods_for([*recipes, load_recipe(COLOUR_ONLY)], first.images, compute)
-    blocks = [block for method in (*methods, colour) for block in method.training_blocks()]
+    if views and (cohort.features is not None or not cohort.has_pixels):
+        raise OptionError("--stress changes pixels, and these features came with the data. Leave it out.")
+    _folds(cohort.of_bags(), protocol, None)  # refuse what can be refused before the long work
+    given = given_features(cohort)
+    recipes = [adapted(recipe, given, cohort.has_bags) for recipe in recipes]
+    planned = methods_for(recipes + [load_recipe(COLOUR_ONLY)] * cohort.has_pixels, first.images, compute)
+    methods, colour = planned[: len(recipes)], planned[-1] if cohort.has_pixels else None
+    blocks = [block for method in planned for block in method.training_blocks()]
     stressed = [
         block.seen_as(view) for block in [PROFILE, *blocks] if block.cached and not block.view for view in views
     ]
-    return Experiment.of(extract_dataset(cohort, blocks + stressed, compute), protocol), methods, colour
+    return Experiment.of(training_dataset(cohort, blocks + stressed, compute), protocol), methods, colour
 
 
 def copied_images(images: int) -> str:

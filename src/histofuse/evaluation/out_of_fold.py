@@ -1,7 +1,7 @@
 """The one loop that fits a method to each fold's training rows and answers its test rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from histofuse.arrays import Indices, Matrix
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.splits import Fold
+from histofuse.dataset.bags import BagDataset
 from histofuse.dataset.dataset import Dataset
 from histofuse.errors import OptionError, SplitError
 from histofuse.fitting.predictor import fit_predictor
@@ -16,6 +17,7 @@ from histofuse.images.ref import View
 from histofuse.method.method import Method
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.model.answers import Answers
+from histofuse.model.context import Context
 from histofuse.model.predictor import Predictor
 from histofuse.model.trust import Trust
 from histofuse.parallel import parallel_map
@@ -39,6 +41,8 @@ class Result(NamedTuple):
     trust: Trust
     prevalence: list[float]
     notes: dict[str, Any]
+    evidence: list[Matrix]  # for each test bag: its tiles' probabilities
+    context: Context | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,10 @@ class OutOfFold:
         return np.repeat(values, [len(result.trial.test) for result in self.results], axis=0)
 
     def answers(self, view: View | None = None) -> Answers:
-        return Answers.joined([result.answers[view] for result in self.results])
+        parts = [result.answers[view] for result in self.results]
+        if any(part.own is not None for part in parts):  # a fold's training tiles may have had no neighbours
+            parts = [replace(part, own=part.probabilities) if part.own is None else part for part in parts]
+        return Answers.joined(parts)
 
     def outcomes(self, view: View | None = None) -> Outcomes:
         answers = self.answers(view)
@@ -113,10 +120,11 @@ def out_of_fold(
     def run(trial: Trial) -> Result:
         own_seed = seed * 10_007 + trial.fold.repeat * 101 + trial.fold.fold
         fit = fit_predictor(method, dataset, trial.train, own_seed, subtype_rows=trial.fold.train)
-        answers = {view: answer_rows(fit.predictor, dataset, trial.test, view) for view in (None, *views)}
+        answered = {view: answer_rows(fit.predictor, dataset, trial.test, view) for view in (None, *views)}
+        answers, predictor = {view: own for view, (own, _) in answered.items()}, fit.predictor
         if trial is trials[-1]:
             last.append(fit.predictor)
-        return Result(trial, answers, fit.predictor.trust, fit.prevalence, fit.notes)
+        return Result(trial, answers, predictor.trust, fit.prevalence, fit.notes, answered[None][1], predictor.context)
 
     def one_by_one() -> Iterator[Result]:
         for number, trial in enumerate(trials, start=1):
@@ -130,11 +138,22 @@ def out_of_fold(
         return OutOfFold(dataset, list(results), last[0])
 
 
-def answer_rows(predictor: Predictor, dataset: Dataset, rows: Indices, view: View | None = None) -> Answers:
-    """Answer some rows as one run of `predict` would."""
-    answers = Answers.joined([predictor.answer(piece) for piece in dataset.pieces(predictor.blocks, rows, view)])
-    answers.mark_uncertain(predictor.familiarity.shifts(answers, dataset.patients[rows]))
-    return answers
+def answer_rows(
+    predictor: Predictor, dataset: Dataset, rows: Indices, view: View | None = None
+) -> tuple[Answers, list[Matrix]]:
+    """Answer some rows as one run of `predict` would. For bags, also give the evidence of their tiles."""
+    blocks = predictor.blocks
+    if isinstance(dataset, BagDataset):
+        seen = [block.seen_as(view) for block in blocks]
+        tiles = (dataset.store.features(bag, seen) for bag in dataset.bags[rows])
+        pairs = [
+            predictor.answer_bag({block.key: own[key.key] for block, key in zip(blocks, seen, strict=True)})
+            for own in tiles
+        ]
+        answers = Answers.joined([answer for answer, _ in pairs])
+        return predictor.in_company(answers, dataset.patients[rows]), [evidence for _, evidence in pairs]
+    answers = Answers.joined([predictor.answer(piece) for piece in dataset.pieces(blocks, rows, view)])
+    return predictor.in_company(answers, dataset.patients[rows], dataset.cohort.places.take(rows)), []
 
 
 def _side_by_side(method: Method, trials: Sequence[Trial], threads: int) -> int:

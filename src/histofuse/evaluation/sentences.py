@@ -9,23 +9,25 @@ from histofuse.metrics.scores import HEADLINE
 def headline(experiment: Experiment, name: str, scored: Resampled, images: int) -> str:
     """Say on whom a recipe was tested, how it scored, and what that score averages."""
     estimates, where = scored.estimates(), _tested_on(experiment, scored.patients, images)
-    plain = estimates["image_accuracy"]
+    plain, units = estimates["image_accuracy"], f"{experiment.dataset.unit}s"
     if estimates[HEADLINE].value is None:
-        return f"On {where}, all of one class, {name} called {plain.value:.0%} of the images rightly ({_range(plain)})."
-    averaged = "the share of each class's images that it called rightly, averaged over the classes"
+        return (
+            f"On {where}, all of one class, {name} called {plain.value:.0%} of the {units} rightly ({_range(plain)})."
+        )
+    averaged = f"the share of each class's {units} that it called rightly, averaged over the classes"
     if experiment.dataset.id_kind == "patient":
         averaged = (
-            "the share of a patient's images that it called rightly, averaged over patients and then over classes"
+            f"the share of a patient's {units} that it called rightly, averaged over patients and then over classes"
         )
     return (
         f"On {where}, {name} scored {estimates[HEADLINE].value:.0%} ({_range(estimates[HEADLINE])}). "
-        f"That is {averaged}. Of all the images, {plain.value:.0%} were right."
+        f"That is {averaged}. Of all the {units}, {plain.value:.0%} were right."
     )
 
 
 def _tested_on(experiment: Experiment, patients: int, images: int) -> str:
     dataset = experiment.dataset
-    tested = counted(images, "synthetic image" if dataset.cohort.synthetic else "image")
+    tested = counted(images, f"synthetic {dataset.unit}" if dataset.cohort.synthetic else dataset.unit)
     shared = any(fold.shared_patients or fold.shared_images for fold in experiment.folds)
     if shared or experiment.protocol.ignores_patients or dataset.id_kind in ("none", "batch"):
         return f"{tested} of people whom it may have seen in training"
@@ -40,8 +42,10 @@ def _range(estimate: Estimate) -> str:
     return f"95% interval {estimate.low:.0%} to {estimate.high:.0%}"
 
 
-def against_colour(scored: Resampled, colour: Resampled, is_colour: bool) -> str:
+def against_colour(scored: Resampled, colour: Resampled | None, is_colour: bool) -> str:
     """State the gap to the colour baseline, in the headline score and in AUC."""
+    if not colour:
+        return "There are features and no pixels, so it cannot be compared with mean colour alone."
     if is_colour:
         return "It is the colour baseline itself."
     ahead, auc = scored.minus(colour, HEADLINE), scored.minus(colour, "auc")

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from histofuse.arrays import Mask, Vector
+from histofuse.dataset.bags import BagDataset
 from histofuse.evaluation.out_of_fold import OutOfFold, magnifications_of
 from histofuse.metrics.intervals import Estimate, Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import TITLES
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR
+from histofuse.model.bags import tile_table
 from histofuse.model.patients import patient_probabilities
 
 Json = dict[str, Any]
@@ -42,6 +44,28 @@ def predictions(tested: OutOfFold, split: str) -> dict[str, Vector]:
         **tested.answers().columns(tested.dataset.cohort.classes),
         "split": np.full(len(table), split, dtype=object),
     }
+
+
+def without_context(tested: OutOfFold, outcomes: Outcomes) -> Json | None:
+    """Score each tile by its own probabilities, where its neighbours counted too."""
+    if (own := tested.answers().own) is None:
+        return None
+    return scores_of(Resampled(replace(outcomes, probabilities=own, predicted=tested.last.decide(own))))
+
+
+def tiles(tested: OutOfFold) -> dict[str, Vector] | None:
+    """Give the columns of tiles.csv: the evidence of every tile of every tested bag."""
+    if not isinstance(dataset := tested.dataset, BagDataset):
+        return None
+    evidence = [own for result in tested.results for own in result.evidence]
+    listed = [dataset.store.tiles(bag) for bag in dataset.bags[tested.rows]]
+    columns = tile_table(
+        dataset.cohort.table["path"].iloc[tested.rows].tolist(), listed, evidence, dataset.cohort.classes
+    )
+    for name in ("repeat", "fold"):
+        of_bags = tested.of_each_row([getattr(result.trial.fold, name) for result in tested.results])
+        columns[name] = np.repeat(of_bags, list(map(len, evidence)))
+    return columns
 
 
 def by_class(scored: Resampled, classes: tuple[str, ...], trained: Vector) -> Json:
@@ -160,5 +184,6 @@ def by_model(tested: OutOfFold) -> list[Json]:
             "error_rate_reached": any(least),
             "promise": result.trust.promise(tested.dataset.cohort.classes),
         }
-        rows.append(place | {"prevalence": result.prevalence} | trust | result.notes)
+        context = result.context and {name: getattr(result.context, name) for name in ("width", "own", "around")}
+        rows.append(place | {"prevalence": result.prevalence, "context": context} | trust | result.notes)
     return rows

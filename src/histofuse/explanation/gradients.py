@@ -19,7 +19,7 @@ def integrated_gradients(stage: Stage, features: Mapping[str, Matrix], position:
     values sum to the change in log-odds (Sundararajan et al. 2017).
     """
     scorer, scalings, calibration = stage.scorer, stage.scalings, stage.calibration
-    assert scorer
+    assert isinstance(scorer, KernelScorer | LayeredScorer)
     along = (np.arange(_STEPS)[:, None] + 0.5) / _STEPS
     rows = stage.scaled({name: own.mean + along * (features[name] - own.mean) for name, own in scalings.items()})
     scores = scorer(rows)

@@ -51,7 +51,7 @@ class Reference:
         """Load labelled data, and measure it as the model does."""
         classes = model.card.classes
         cohort = load_cohort(data, replace(options, target=model.card.target), classes=classes)
-        side = min(model.card.image_shape)
+        side = min(model.card.image_shape or [USUAL_TILE])
         if cohort.layout == "slides" and not options.tile and side != USUAL_TILE:
             raise OptionError(f"{cohort.name} lists slides. Pass --tile {side}, to cut them like the model's images.")
         predictor = model.for_work(compute, len(cohort)).predictor

@@ -10,6 +10,7 @@ import xxhash
 from histofuse.arrays import Image, Matrix
 from histofuse.descriptors import DESCRIPTORS, describe, feature_names
 from histofuse.encoders.encoder import Encoder, network_input
+from histofuse.errors import DataError
 from histofuse.extraction.profile import PROFILE_NAMES, profile_of
 from histofuse.extraction.sketch import FIELDS, SKETCH_VERSION, sketches_of
 from histofuse.images.ref import View
@@ -65,10 +66,24 @@ class Sketched:
 
 
 @dataclass(frozen=True)
+class Given:
+    """Features that come with the data, and cannot be made here."""
+
+    encoder: str  # empty where that is unknown
+    width: int
+
+    def names(self) -> list[str]:
+        return [f"feature.{number}" for number in range(self.width)]
+
+    def __call__(self, images: Sequence[Image]) -> Matrix:
+        raise DataError("the model was trained on features that came with the data, so it cannot take images.")
+
+
+@dataclass(frozen=True)
 class Block:
     """An extractor, applied to a view of the image after some `prepare` steps."""
 
-    extractor: Described | Encoder | Pixels | Profiled | Sketched
+    extractor: Described | Encoder | Given | Pixels | Profiled | Sketched
     steps: tuple[str, ...] = ()
     view: View | None = None
 
@@ -94,7 +109,7 @@ class Block:
     def dtype(self) -> type[np.generic]:
         if isinstance(self.extractor, Pixels | Sketched):
             return np.uint8
-        return np.float32 if isinstance(self.extractor, Encoder) else np.float64
+        return np.float32 if isinstance(self.extractor, Encoder | Given) else np.float64
 
     @property
     def cached(self) -> bool:

@@ -11,6 +11,7 @@ from histofuse.extraction import profile
 from histofuse.method.method import Method
 from histofuse.model.familiarity import (
     BLANK,
+    Appearance,
     Familiarity,
     Neighbourhood,
     colour_of,
@@ -32,8 +33,9 @@ _MOST_CHECKED = 3000  # training images whose familiarity is measured
 def fit_familiarity(method: Method, dataset: Dataset, rows: Indices, stage: Stage, seed: int) -> Familiarity:
     blocks = stage.embedding_blocks(method)
 
-    def described(rows: Indices) -> tuple[Matrix, Matrix, Indices]:
-        return dataset.profiles[rows], stage.scaled(dataset.extract_named(blocks, rows)), dataset.groups[rows]
+    def described(rows: Indices) -> tuple[Matrix | None, Matrix, Indices]:
+        profiles = dataset.profiles[rows] if dataset.cohort.has_pixels else None
+        return profiles, stage.scaled(dataset.extract_named(blocks, rows)), dataset.groups[rows]
 
     def sample(most: int) -> Indices:
         return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False)) if len(rows) > most else rows
@@ -47,22 +49,24 @@ def fit_familiarity(method: Method, dataset: Dataset, rows: Indices, stage: Stag
     return _with_shares(familiarity, map(described, pieces), references[2])
 
 
-def _from_references(profiles: Matrix, vectors: Matrix, groups: Indices) -> Familiarity:
+def _from_references(profiles: Matrix | None, vectors: Matrix, groups: Indices) -> Familiarity:
+    appearance = None if profiles is None else _appearance(profiles, groups)
+    return Familiarity(appearance, _neighbourhood(vectors, groups, margin=1.05), 1 - _USUAL_SHARE, _TOLERATED[1])
+
+
+def _appearance(profiles: Matrix, groups: Indices) -> Appearance:
     side, sharpness = profiles[:, profile.SHAPE].max(axis=1), profile.sharpness(profiles)
-    return Familiarity(
+    return Appearance(
         bool(profile.is_grey(profiles).mean() > 0.05),
         (float(side.min()), float(side.max())),
         float(np.quantile(sharpness, 1 - _USUAL_SHARE) - _BLUR_MARGIN),
         _neighbourhood(colour_of(profiles), groups, margin=1.15),
         _neighbourhood(texture_of(profiles), groups, margin=1.5),
-        _neighbourhood(vectors, groups, margin=1.05),
-        1 - _USUAL_SHARE,
-        _TOLERATED[1],
     )
 
 
 def _with_shares(
-    familiarity: Familiarity, pieces: Iterable[tuple[Matrix, Matrix, Indices]], reference_groups: Indices
+    familiarity: Familiarity, pieces: Iterable[tuple[Matrix | None, Matrix, Indices]], reference_groups: Indices
 ) -> Familiarity:
     """Measure how much of each training patient is unfamiliar to the others, from (profiles, vectors, groups)."""
     parts = [

@@ -9,12 +9,15 @@ import pandas as pd
 from histofuse.arrays import Indices
 from histofuse.dataset.dataset import Dataset
 from histofuse.errors import DataError, OptionError
+from histofuse.fitting.context import fit_context
 from histofuse.fitting.familiarity import fit_familiarity
 from histofuse.fitting.stage import fit_stage
 from histofuse.fitting.trust import HeldOut, fit_trust, with_limits
+from histofuse.learning.weighting import sample_weights
 from histofuse.method.method import Method
 from histofuse.model.predictor import Predictor
 from histofuse.model.stage import SoleClass, Stage
+from histofuse.model.trust import Trust
 
 
 class _Subtypes(NamedTuple):
@@ -57,9 +60,16 @@ def fit_predictor(
         second = [_fit_subtypes(method, dataset, own, seed) for own in members]
     else:
         first = fit_stage(method, dataset, rows, dataset.targets, classes, seed)
-    trust = fit_trust(first.held_out, classes, method.recipe.error_rate, sensitivity, dataset.by_patient)
+
+    def trust_in(held_out: HeldOut | None) -> Trust:
+        return fit_trust(held_out, classes, method.recipe.error_rate, sensitivity, dataset.by_patient)
+
+    trust, context = trust_in(first.held_out), None
+    if method.recipe.context and (held := first.held_out) and not second and not dataset.cohort.has_bags:
+        weights = sample_weights(held.targets, held.patients, method.recipe.equal)
+        context = fit_context(held, dataset.cohort.places.take(held.rows), weights, trust_in)
     familiarity = fit_familiarity(method, dataset, rows, first.stage, seed)
-    predictor = Predictor(method, classes, first.stage, [own.stage for own in second], trust, familiarity)
+    predictor = Predictor(method, classes, first.stage, [own.stage for own in second], trust, familiarity, context)
     if second and dataset.by_patient and first.held_out:
         held_out = _held_out_subtypes(method, dataset, first.held_out, second)
         predictor = replace(predictor, trust=with_limits(trust, held_out, predictor.members))

@@ -7,8 +7,10 @@ import numpy as np
 from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
 from histofuse.cohort.folds import grouped_folds, groups_of_each_class
 from histofuse.cohort.polarity import positive_classes
+from histofuse.dataset.bags import BagDataset
 from histofuse.dataset.dataset import Dataset
 from histofuse.encoders.network import Network
+from histofuse.fitting.bags import ScaledBags
 from histofuse.fitting.trust import HeldOut
 from histofuse.learning.base import InnerFolds
 from histofuse.learning.calibration import Calibration, fit_calibration
@@ -42,12 +44,18 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
     weights = sample_weights(targets[origin], groups[origin], recipe.equal)
     inner_with_copies = [(np.flatnonzero(np.isin(origin, train)), test) for train, test in inner]
 
-    learner = recipe.learner.estimator(seed, lambda: dataset.compute.local.hardware)
+    learner: Any
     scalings: dict[str, Scaling] = {}
+    networks: dict[str, Network] = {}
     scorer: Any = LogitScorer()
-    if recipe.learner.takes_pixels:
+    if isinstance(dataset, BagDataset):
+        bags = ScaledBags(method, dataset, rows, seed)
+        learner = recipe.learner.bag_estimator(seed).fit(bags, targets, weights, inner)
+        scalings, scorer = bags.scalings, learner.scorer_
+    elif recipe.learner.takes_pixels:
+        learner = recipe.learner.estimator(seed, lambda: dataset.compute.local.hardware)
         (name,) = recipe.features
-        learner.fit(dataset.fetch_or_extract([method.block(name)], rows)[0], targets, weights, inner)  # type: ignore[arg-type]
+        learner.fit(dataset.fetch_or_extract([method.block(name)], rows)[0], targets, weights, inner)
         assert isinstance(learner.scorer_, NetworkScorer)
         networks = {name: learner.scorer_.network}
         if recipe.learner.balances:
@@ -57,6 +65,7 @@ def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, 
         if networks:  # the encoder has learned from every inner fold's test rows but the first's
             inner_with_copies = inner_with_copies[:1]
         scalings, examples = _scaled_examples(method, networks, dataset, rows, copies)
+        learner = recipe.learner.estimator(seed, lambda: dataset.compute.local.hardware)
         scorer = learner.fit(examples, targets[origin], weights, inner_with_copies).scorer_
 
     image_weights = np.bincount(origin, weights)

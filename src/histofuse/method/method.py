@@ -15,12 +15,12 @@ from histofuse.encoders.network import LOGITS, Network
 from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import UnreadableImageError
-from histofuse.extraction.blocks import Block, Described, Pixels
+from histofuse.extraction.blocks import Block, Described, Given, Pixels
 from histofuse.extraction.options import Compute
 from histofuse.extras import require_extra
 from histofuse.images.reading import read_image
 from histofuse.images.ref import ImageRef, View
-from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
+from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, GivenBlock, Recipe
 
 _IMAGES_MEASURED = 9
 
@@ -37,9 +37,11 @@ class Method:
     def block(self, name: str, trained: Runner | None = None) -> Block:
         """One block of the recipe. One that is still to be trained gives the pixels to train it on."""
         settings, runner = self.recipe.features[name], trained or self.runners.get(name)
-        extractor: Described | Encoder | Pixels
+        extractor: Described | Encoder | Given | Pixels
         if isinstance(settings, DescriptorBlock):
             extractor = Described(settings.descriptor, settings.channels, settings.convention)
+        elif isinstance(settings, GivenBlock):
+            extractor = Given(settings.given, settings.width)
         elif isinstance(settings, EncoderBlock):
             if runner:
                 extractor = Encoder(runner, layers_of(settings), settings.pooling, settings.turns)
@@ -72,8 +74,7 @@ class Method:
 
     @property
     def trains_networks(self) -> bool:
-        tuned = any(getattr(settings, "finetune", None) for settings in self.recipe.features.values())
-        return tuned or self.recipe.learner.uses_torch
+        return self.recipe.fine_tunes or self.recipe.learner.uses_torch
 
 
 def layers_of(settings: EncoderBlock) -> tuple[str, ...]:

@@ -23,13 +23,13 @@ HEADLINE = "balanced_patient_accuracy"
 NOT_SHARES = ("auc", "mcc", "brier")  # shown as plain numbers, not percentages
 
 
-def titles_for(ids: str) -> dict[str, str]:
+def titles_for(ids: str, unit: str) -> dict[str, str]:
     """Name the scores that are worth showing. Unless `ids` stand for patients, none of them speaks of patients."""
-    if ids == "patient":
-        return TITLES
-    return {name: title for name, title in TITLES.items() if name != "patient_accuracy"} | {
-        HEADLINE: "Balanced accuracy"
-    }
+    titles = TITLES | {"image_accuracy": f"{unit.capitalize()} accuracy"}
+    if ids != "patient":
+        titles[HEADLINE] = "Balanced accuracy"
+        del titles["patient_accuracy"]
+    return titles
 
 
 def class_scores(total: Tally) -> dict[str, Matrix]:

@@ -18,20 +18,22 @@ class Answers:
     predicted: Indices
     status: Vector  # of strings
     reason: Vector
+    own: Matrix | None = None  # the probabilities before neighbours counted, where they may have
 
     def __len__(self) -> int:
         return len(self.predicted)
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
-        return cls(*(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
 
     @classmethod
     def empty(cls, classes: int) -> "Answers":
         return cls(np.empty((0, classes)), np.empty(0, np.intp), np.empty(0, object), np.empty(0, object))
 
     def take(self, rows: Indices | Mask) -> "Answers":
-        return Answers(*(column[rows] for column in vars(self).values()))
+        return Answers(*(column[rows] for column in vars(self).values() if column is not None))
 
     @property
     def readable(self) -> Mask:
@@ -58,4 +60,4 @@ class Answers:
             **{f"p_{name}": self.probabilities[:, column] for column, name in enumerate(classes)},
             "status": self.status,
             "reason": self.reason,
-        }
+        } | ({} if self.own is None else {f"own_{name}": self.own[:, column] for column, name in enumerate(classes)})

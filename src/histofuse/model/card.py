@@ -17,7 +17,7 @@ class Card:
     images: dict[str, int]
     patients: int | None  # None if patients were ignored
     synthetic: bool
-    image_shape: tuple[int, int]
+    image_shape: tuple[int, int] | None  # None where there were only features
     mpp: list[float]  # every scale among the images; empty if any is unknown
     precision: str
     solver: str | None
@@ -25,6 +25,8 @@ class Card:
     versions: dict[str, str]
     diagnoses: dict[str, str]  # of each subtype, if each has one
     fingerprints: Indices = field(repr=False, compare=False)  # hashes of the training images
+    bags: str | None = None  # in a model of bags: the column that made them, or empty for slides and feature files
+    pooling: str | None = None  # how a bag's tiles are joined
 
     @property
     def positive(self) -> list[str]:

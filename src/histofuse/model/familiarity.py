@@ -11,6 +11,7 @@ from histofuse.model.answers import UNFAMILIAR, Answers
 _NEIGHBOURS = 3
 _SIZE_RATIO = 2.0
 BLANK = "it is blank"
+_OTHER_CONTENT = "its structures are unlike the training images': other tissue, or none"
 _STRAYS = 5  # so many unfamiliar images say nothing of the others
 
 
@@ -33,35 +34,30 @@ class Neighbourhood:
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class Appearance:
+    """What the training images' pixels were like."""
+
     grey: bool  # whether grey images are usual
     sides: tuple[float, float]  # the least and greatest longer side
     least_sharpness: float
     colour: Neighbourhood
     texture: Neighbourhood
-    content: Neighbourhood
-    usual_share: float  # of held-out patients' tissue that was unfamiliar
-    most_share: float  # that a run may have
 
-    def reasons(self, profiles: Matrix, vectors: Matrix, ignored: Mask | None = None) -> Vector:
-        """For each image, the first way in which it is unfamiliar, or an empty string."""
+    def checks(self, profiles: Matrix, ignored: Mask | None) -> dict[str, Mask]:
         side = profiles[:, profile.SHAPE].max(axis=1)
         least, greatest = self.sides
         sizes = f"{least:.0f}" if least == greatest else f"{least:.0f} to {greatest:.0f}"
         other_size = (side * _SIZE_RATIO <= least) | (side >= greatest * _SIZE_RATIO)
         other_colour = self.colour.excess(colour_of(profiles), ignored) > 1
         other_grain = self.texture.excess(texture_of(profiles), ignored) > 1
-        other_content = self.content.excess(vectors, ignored) > 1
-        checks: dict[str, Mask] = {
+        return {
             BLANK: profile.is_blank(profiles),
             "it is grey, and the training images are in colour": profile.is_grey(profiles) & (not self.grey),
             "its colours are unlike the training images': another stain, or not tissue": other_colour,
             f"its scale may differ: the training images are {sizes} pixels long": other_size,
             "it is more blurred than the training images": profile.sharpness(profiles) < self.least_sharpness,
             "its grain is unlike the training images': noise, or another scale": other_grain,
-            "its structures are unlike the training images': other tissue, or none": other_content,
         }
-        return np.select(list(checks.values()), list(checks), "").astype(object)
 
     def holds(self, profiles: Matrix) -> Mask:
         """Mark the images that are among the references."""
@@ -71,6 +67,22 @@ class Familiarity:
         )
         references = np.hstack([own.references for own in near])
         return np.array([np.abs(references - row).max(axis=1).min() < 1e-3 for row in rows])
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A bag is judged by the mean of its tiles."""
+
+    appearance: Appearance | None  # None where training had features and no pixels
+    content: Neighbourhood
+    usual_share: float  # of held-out patients' tissue that was unfamiliar
+    most_share: float  # that a run may have
+
+    def reasons(self, profiles: Matrix | None, vectors: Matrix, ignored: Mask | None = None) -> Vector:
+        """Give each image the first way in which it is unfamiliar, or an empty string."""
+        checks = self.appearance.checks(profiles, ignored) if self.appearance and profiles is not None else {}
+        checks[_OTHER_CONTENT] = self.content.excess(vectors, ignored) > 1
+        return np.select(list(checks.values()), list(checks), "").astype(object)
 
     def shifts(self, answers: Answers, patients: Indices | None = None) -> Vector:
         """Say why each image is in doubt for its company: too much of the run, or of its patient, is unfamiliar.

@@ -13,13 +13,14 @@ import xxhash
 from histofuse.encoders.catalogue import local_weights
 from histofuse.encoders.devices import Hardware
 from histofuse.errors import ModelFileError
+from histofuse.learning.bags import BagScorer
 from histofuse.method.method import Method, runners_of
 from histofuse.model.migrations import MIGRATIONS
 from histofuse.model.model import Model
 from histofuse.model.predictor import Predictor
 from histofuse.model.schema import FORMAT, Index, to_records, to_tables
 from histofuse.model.stage import Stage
-from histofuse.recipe.schema import DescriptorBlock, EncoderBlock, Recipe
+from histofuse.recipe.schema import EncoderBlock, PixelBlock, Recipe
 from histofuse.storage import user_path, written_whole
 
 LARGEST_UNPACKED = 16 * 2**30  # bytes: three times the largest pathology encoder
@@ -44,6 +45,7 @@ def save_model(model: Model, path: Path) -> Model:
         "second": predictor.second,
         "trust": predictor.trust,
         "familiarity": predictor.familiarity,
+        "context": predictor.context,
     }
     packed = json.dumps(_packed(to_tables(index), arrays, files), indent=1, allow_nan=False).encode()
     members = {_INDEX: packed, _ARRAYS: safetensors.numpy.save(arrays), **files}
@@ -65,7 +67,7 @@ def load_model(path: str | Path) -> Model:
             MIGRATIONS[older](index)
         saved = Index.model_validate(index)
         method = Method(saved.recipe, runners_of(to_records(saved.encoders), Hardware()))
-        parts = to_records([saved.first, saved.second, saved.trust, saved.familiarity])
+        parts = to_records([saved.first, saved.second, saved.trust, saved.familiarity, saved.context])
         model = Model(Predictor(method, len(saved.card.classes), *parts), to_records(saved.card), _digest(members))
         _try_out(model)
     except ModelFileError:
@@ -139,18 +141,21 @@ def _try_out(model: Model) -> None:
     """Parts that do not fit together fail here, and not halfway through a run."""
     predictor = model.predictor
     if len(predictor.trust.limits) != predictor.classes or not all(
-        0 < side <= 100_000 for side in model.card.image_shape
+        0 < side <= 100_000 for side in model.card.image_shape or ()
     ):
         raise ValueError("its card does not fit it")
     pictured = {
-        name for name, block in predictor.method.recipe.features.items() if not isinstance(block, DescriptorBlock)
+        name for name, block in predictor.method.recipe.features.items() if isinstance(block, EncoderBlock | PixelBlock)
     }
     stages = [stage for stage in (predictor.first, *predictor.second) if isinstance(stage, Stage)]
     if any(pictured - {*predictor.method.runners, *stage.networks} for stage in stages):
         raise ValueError("a network is missing")
     if any(block.width > _MOST_FEATURES for block in predictor.blocks):
         raise ValueError("a block is too wide")
-    answers = predictor.answer({block.key: np.ones((1, block.width), block.dtype) for block in predictor.blocks})
+    ones = {block.key: np.ones((1, block.width), block.dtype) for block in predictor.blocks}
+    if (model.card.bags is not None) != isinstance(predictor.first.scorer, BagScorer):
+        raise ValueError("its card does not fit it")
+    answers = predictor.answer(ones) if model.card.bags is None else predictor.answer_bag(ones)[0]
     if not np.isfinite(answers.probabilities).all() or not all(0 < scale < 1000 for scale in model.card.mpp):
         raise ValueError("it holds values that are not numbers")
     model.statements()

@@ -15,7 +15,13 @@ def _from_format_1(index: Index) -> None:
     index |= head
     never = ["unmeasured"] * len(index["card"]["classes"])
     index["trust"] |= {"limits": never, "patient_limits": never, "sensitivity_shown": None}
-    index["familiarity"] |= {"usual_share": 0.02, "most_share": 0.4}
+    content = index["familiarity"].pop("content")
+    index["familiarity"] = {
+        "appearance": index["familiarity"],
+        "content": content,
+        "usual_share": 0.02,
+        "most_share": 0.4,
+    }
     index["card"]["fingerprints"] = np.empty(0, np.intp)
     for stage in (index["first"], *index["second"]):
         stage["scorer"] = stage["scorer"] or {}

@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from histofuse.arrays import Mask, Matrix
+from histofuse.arrays import Indices, Mask, Matrix
+from histofuse.cohort.places import Places
 from histofuse.encoders.catalogue import entry_of
+from histofuse.errors import OptionError
 from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.loop import regrouped, stream
 from histofuse.extraction.options import Compute
@@ -22,6 +24,12 @@ from histofuse.model.predictor import Predictor
 from histofuse.model.trust import percent
 from histofuse.model.versions import versions
 from histofuse.parallel import one_thread_each
+
+POOLINGS = {
+    "mean": "the mean of its tiles",
+    "top": "its most suspicious tiles",
+    "attention": "attention over its tiles",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,24 +55,28 @@ class Model:
         profiles = matrices[PROFILE.key]
         if len(self.card.fingerprints):
             return np.isin(fingerprints(profiles), self.card.fingerprints)
-        known = self.predictor.familiarity.holds(profiles)
+        assert self.predictor.familiarity.appearance
+        known = self.predictor.familiarity.appearance.holds(profiles)
         if isinstance(scorer := self.predictor.first.scorer, KernelScorer):
             known |= scorer.holds(self.predictor.embedded(matrices))
         return known
 
     def answer_all(
-        self, images: Sequence[ImageRef], compute: Compute, patients: Sequence[str] | None = None
+        self,
+        images: Sequence[ImageRef],
+        compute: Compute,
+        patients: Sequence[str] | None = None,
+        places: Places | None = None,
     ) -> Answers:
         """Answer one run of images, on the hardware of `for_work`. Only the answers are kept, not the features."""
+        if self.card.bags is not None:
+            raise OptionError("this model answers for a whole slide, and not for an image. Use `predict` or `slide`.")
         parts = [Answers.empty(len(self.card.classes))]
         with one_thread_each(), closing(stream(images, self.predictor.blocks, compute)) as chunks:
             for chunk in regrouped(chunks):
                 parts.append(self.predictor.answer(chunk.matrices))
                 parts[-1].mark_unreadable(chunk.failures)
-        answers = Answers.joined(parts)
-        groups = np.unique(np.array(patients, dtype=object), return_inverse=True)[1] if patients else None
-        answers.mark_uncertain(self.predictor.familiarity.shifts(answers, groups))
-        return answers
+        return self.predictor.in_company(Answers.joined(parts), numbered(patients), places)
 
     def record(self) -> dict[str, object]:
         """What a run with this model writes beside its answers."""
@@ -75,17 +87,24 @@ class Model:
         """What a user must know to read the answers."""
         card, trust = self.card, self.predictor.trust
         whom = f"{card.patients:,} patients" if card.patients else "no known patients"
-        kind = "SYNTHETIC images" if card.synthetic else "images"
+        units = "images" if card.bags is None else "slides"
+        kind = f"SYNTHETIC {units}" if card.synthetic else units
         recipe = self.predictor.method.recipe
         lines = [f"The model is {recipe.name}, trained on {sum(card.images.values()):,} {kind} of {whom}."]
         lines += [f"'{label}' means {meaning}." for label, meaning in card.meanings.items()]
         shares = ", ".join(f"{share:.0%} {label}" for label, share in card.prevalence.items())
-        lines.append(f"Its probabilities assume that the images are {shares}.")
+        lines.append(f"Its probabilities assume that the {units} are {shares}.")
         if trust.sensitivity:
             lines.append(self._threshold_statement(trust.sensitivity))
         recalls = zip(card.prevalence, trust.held_out_recalls, strict=False)
         if found := ", ".join(f"{recall:.0%} of {label}" for label, recall in recalls if recall is not None):
-            lines.append(f"On held-out {'patients' if card.patients else 'images'}, it was right on {found} images.")
+            lines.append(f"On held-out {'patients' if card.patients else 'images'}, it was right on {found} {units}.")
+        if card.pooling:
+            lines.append(f"It judges a slide by {POOLINGS[card.pooling]}.")
+        if context := self.predictor.context:
+            lines.append(
+                f"A tile's neighbours count too, within about {2 * context.width:g} tiles, where they are given."
+            )
         if card.solver not in (None, "exact"):
             lines.append(f"There were too many images for an exact SVM, so its solver is: {card.solver}.")
         if self.digest:
@@ -112,3 +131,7 @@ class Model:
             f"{rule} By a {CONFIDENCE:.0%} bound, held-out {units} support a sensitivity of "
             f"{math.floor(1000 * shown) / 1000:.1%}{short}. That counts the uncertain answers, so follow those up too."
         )
+
+
+def numbered(patients: Sequence[str] | None) -> Indices | None:
+    return np.unique(np.array(patients, dtype=object), return_inverse=True)[1] if patients else None

@@ -1,5 +1,6 @@
 """A model's answers for named images, and for their patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -7,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from histofuse.arrays import Vector
+from histofuse.cohort.bags import BagInput
 from histofuse.model.answers import UNREADABLE, Answers
-from histofuse.model.model import Model
+from histofuse.model.bags import BagAnswer, tile_table
+from histofuse.model.model import Model, numbered
 from histofuse.model.patients import images_used, patient_answers
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ class Predictions:
     paths: list[str]
     patients: list[str] | None
     answers: Answers
+    bags: Sequence[BagAnswer] = ()  # for a model of bags: the tiles behind each answer
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -35,6 +39,22 @@ class Predictions:
         import pandas as pd
 
         return pd.DataFrame(self.patient_columns()) if self.patients else None
+
+    @cached_property
+    def tile_table(self) -> "pd.DataFrame | None":
+        import pandas as pd
+
+        return pd.DataFrame(self.tile_columns()) if self.bags else None
+
+    @classmethod
+    def of_bags(cls, model: Model, inputs: Sequence[BagInput], bags: Sequence[BagAnswer]) -> "Predictions":
+        patients = [bag.patient for bag in inputs] if all(bag.patient for bag in inputs) else None
+        answers = model.predictor.in_company(Answers.joined([bag.answer for bag in bags]), numbered(patients))
+        return cls(model, [bag.name for bag in inputs], patients, answers, bags)
+
+    def tile_columns(self) -> dict[str, Vector]:
+        tiles, evidence = [bag.tiles for bag in self.bags], [bag.evidence for bag in self.bags]
+        return tile_table(self.paths, tiles, evidence, self.model.card.classes)
 
     @property
     def unreadable(self) -> list[dict[str, str]]:

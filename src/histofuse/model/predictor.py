@@ -1,15 +1,18 @@
 """A method with all that was learned for it: features become answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from histofuse.arrays import Indices, Matrix
+from histofuse.cohort.places import Places
 from histofuse.extraction.blocks import PROFILE, Block
+from histofuse.learning.bags import BagScorer
 from histofuse.method.method import Method
-from histofuse.model.answers import OK, UNFAMILIAR, Answers
+from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, Answers
+from histofuse.model.context import Context, log_odds, surroundings
 from histofuse.model.familiarity import Familiarity
 from histofuse.model.stage import SoleClass, Stage
 from histofuse.model.trust import Trust, decide
@@ -25,6 +28,7 @@ class Predictor:
     second: list[Stage | SoleClass]
     trust: Trust
     familiarity: Familiarity
+    context: Context | None = None
 
     @cached_property
     def stage_blocks(self) -> list[dict[str, Block]]:
@@ -34,10 +38,8 @@ class Predictor:
     @cached_property
     def blocks(self) -> list[Block]:
         """All that `answer` needs."""
-        named = [*self.stage_blocks, self._embedding]
-        return list(
-            {block.key: block for block in (PROFILE, *(own for each in named for own in each.values()))}.values()
-        )
+        blocks = [block for named in (*self.stage_blocks, self._embedding) for block in named.values()]
+        return list({block.key: block for block in [PROFILE] * bool(self.familiarity.appearance) + blocks}.values())
 
     @cached_property
     def _embedding(self) -> dict[str, Block]:
@@ -60,17 +62,45 @@ class Predictor:
 
     def answer(self, matrices: Mapping[str, Matrix]) -> Answers:
         """Answer for each row. `matrices` has one for each of `blocks`, by key."""
-        profiles = matrices[PROFILE.key]
+        count = len(matrices[self.blocks[0].key])
         first, *second = (_named(blocks, matrices) for blocks in self.stage_blocks)
-        probabilities = self.first.probabilities(first, len(profiles), len(second) or self.classes)
+        probabilities = self.first.probabilities(first, count, len(second) or self.classes)
         if second:
             within = [
-                stage.probabilities(features, len(profiles), self.classes)
+                stage.probabilities(features, count, self.classes)
                 for stage, features in zip(self.second, second, strict=True)
             ]
             probabilities = np.einsum("nd,dnk->nk", probabilities, within)
+        return self._judged(probabilities, matrices)
+
+    def answer_bag(self, matrices: Mapping[str, Matrix]) -> tuple[Answers, Matrix]:
+        """Answer for the bag that these rows make up, and give each tile's evidence as probabilities."""
+        stage, tiles = self.first, self.first.scaled(_named(self.stage_blocks[0], matrices))
+        assert isinstance(stage.scorer, BagScorer)
+        means = {key: matrix.mean(axis=0, dtype=float, keepdims=True) for key, matrix in matrices.items()}
+        answer = self._judged(stage.calibrated(stage.scorer(tiles)[None], self.classes), means)
+        return answer, stage.calibrated(stage.scorer.tile_scores(tiles), self.classes).astype(np.float32)
+
+    def in_company(self, answers: Answers, patients: Indices | None, places: Places | None = None) -> Answers:
+        """Finish one run's answers: let tiles' neighbours count, and doubt what came with much unfamiliar tissue."""
+        if (context := self.context) and places is not None:
+            answers = replace(answers, own=answers.probabilities.copy())
+            logits = log_odds(answers.probabilities)
+            around, company = surroundings(logits, places, context.width)
+            rows = np.flatnonzero(company > 0)
+            answers.probabilities[rows] = probabilities = context.probabilities(
+                logits[rows], around[rows], company[rows]
+            )
+            answers.predicted[rows] = decide(probabilities, context.trust.threshold)
+            rows = rows[answers.familiar[rows]]
+            answers.reason[rows] = context.trust.doubts(answers.probabilities[rows], answers.predicted[rows])
+            answers.status[rows] = np.where(answers.reason[rows] == "", OK, UNCERTAIN)
+        answers.mark_uncertain(self.familiarity.shifts(answers, patients))
+        return answers
+
+    def _judged(self, probabilities: Matrix, matrices: Mapping[str, Matrix]) -> Answers:
         predicted = self.decide(probabilities)
-        reason = self.familiarity.reasons(profiles, self.embedded(matrices))
+        reason = self.familiarity.reasons(matrices.get(PROFILE.key), self.embedded(matrices))
         answers = Answers(probabilities, predicted, np.where(reason == "", OK, UNFAMILIAR).astype(object), reason)
         answers.mark_uncertain(self.trust.doubts(probabilities, predicted))
         return answers

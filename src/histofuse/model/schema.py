@@ -9,11 +9,11 @@ from dataclasses import fields
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from histofuse.encoders import network
-from histofuse.learning import calibration, scaling, scorers
-from histofuse.model import card, familiarity, stage, trust
+from histofuse.learning import bags, calibration, scaling, scorers
+from histofuse.model import card, context, familiarity, stage, trust
 from histofuse.recipe.schema import Recipe
 
 FORMAT = 2
@@ -75,6 +75,23 @@ class Logits(Table, record=scorers.LogitScorer):
     pass
 
 
+class MeanOfTiles(Table, record=bags.MeanScorer):
+    scorer: Kernel | Layers
+
+
+class TopTiles(Table, record=bags.TopScorer):
+    scorer: Kernel | Layers
+    share: float = Field(ge=0, le=1)
+    margins: Layers
+
+
+class Attention(Table, record=bags.AttentionScorer):
+    embedding: Layers
+    gates: Layers
+    attention: Array
+    head: Layers
+
+
 class Calibration(Table, record=calibration.Calibration):
     slope: float
     offsets: Array
@@ -84,7 +101,7 @@ class Stage(Table, record=stage.Stage):
     classes: list[int]
     networks: dict[str, Network]
     scalings: dict[str, Scaling]
-    scorer: Kernel | Layers | Logits
+    scorer: Kernel | Layers | Logits | MeanOfTiles | TopTiles | Attention
     calibration: Calibration
 
 
@@ -112,15 +129,26 @@ class Neighbourhood(Table, record=familiarity.Neighbourhood):
     farthest: float
 
 
-class Familiarity(Table, record=familiarity.Familiarity):
+class Appearance(Table, record=familiarity.Appearance):
     grey: bool
     sides: tuple[float, float]
     least_sharpness: float
     colour: Neighbourhood
     texture: Neighbourhood
+
+
+class Familiarity(Table, record=familiarity.Familiarity):
+    appearance: Appearance | None
     content: Neighbourhood
     usual_share: float
     most_share: float
+
+
+class Context(Table, record=context.Context):
+    width: float = Field(gt=0, le=5)
+    own: float
+    around: float
+    trust: Trust
 
 
 class Card(Table, record=card.Card):
@@ -131,7 +159,7 @@ class Card(Table, record=card.Card):
     images: dict[str, int]
     patients: int | None
     synthetic: bool
-    image_shape: tuple[int, int]
+    image_shape: tuple[int, int] | None
     mpp: list[float]
     precision: str
     solver: str | None
@@ -139,6 +167,8 @@ class Card(Table, record=card.Card):
     versions: dict[str, str]
     diagnoses: dict[str, str] = {}
     fingerprints: Array
+    bags: str | None = None
+    pooling: str | None = None
 
 
 class Index(Table):
@@ -150,6 +180,7 @@ class Index(Table):
     second: list[Stage | SoleClass]
     trust: Trust
     familiarity: Familiarity
+    context: Context | None = None
 
 
 def to_tables(value: Any) -> Any:

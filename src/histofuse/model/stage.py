@@ -9,6 +9,7 @@ from histofuse.arrays import Matrix
 from histofuse.encoders.encoder import Encoder
 from histofuse.encoders.network import LOGITS, POOL, Network
 from histofuse.extraction.blocks import Block
+from histofuse.learning.bags import BagScorer
 from histofuse.learning.calibration import Calibration
 from histofuse.learning.scaling import Scaling
 from histofuse.learning.scorers import KernelScorer, LayeredScorer, LogitScorer
@@ -20,7 +21,7 @@ class Stage:
     classes: list[int]  # those that it was trained on; any other gets probability 0
     networks: dict[str, Network]  # by block: those trained with it
     scalings: dict[str, Scaling]  # by block: all but a network's logits have one
-    scorer: KernelScorer | LayeredScorer | LogitScorer
+    scorer: KernelScorer | LayeredScorer | LogitScorer | BagScorer
     calibration: Calibration
 
     def blocks(self, method: Method) -> dict[str, Block]:
@@ -38,8 +39,11 @@ class Stage:
         return self.scorer(self.scaled(features))
 
     def probabilities(self, features: Mapping[str, Matrix], count: int, classes: int) -> Matrix:
-        probabilities = np.zeros((count, classes))
-        probabilities[:, self.classes] = self.calibration(self.scores(features))
+        return self.calibrated(self.scores(features), classes)
+
+    def calibrated(self, scores: Matrix, classes: int) -> Matrix:
+        probabilities = np.zeros((len(scores), classes))
+        probabilities[:, self.classes] = self.calibration(scores)
         return probabilities
 
 

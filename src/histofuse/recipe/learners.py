@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import OWN_NETWORKS
+from histofuse.errors import RecipeError
 from histofuse.recipe.settings import Count, Positive, Settings, Training, one_of
 
 if TYPE_CHECKING:
+    from histofuse.learning.attention import GatedAttention
+    from histofuse.learning.bag_svm import BagSVM
     from histofuse.learning.base import Learner
     from histofuse.learning.pytorch.networks import PixelNetwork
+    from histofuse.learning.svm import KernelSVM
 
 _OPERATIONS_A_SECOND = 5e10
 _OPERATIONS_A_KERNEL_ENTRY = 5000  # in libsvm, with the inner folds
@@ -26,6 +30,13 @@ class LearnerSettings(Settings):
     def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
         """Build the estimator. `hardware` is called only if it matters: looking for a GPU takes time."""
         raise NotImplementedError
+
+    def bag_estimator(self, seed: int) -> "BagSVM | GatedAttention":
+        """Build the estimator for bags."""
+        raise RecipeError(
+            "only an svm or attention learner takes bags. Choose another recipe, or pass --bag none to give each "
+            "tile its slide's label."
+        )
 
     def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
         """Forecast the time of one fit, roughly."""
@@ -61,11 +72,19 @@ class Svm(LearnerSettings):
     gamma_factor: Positive = 1.0
     most_exact: Annotated[int, Field(ge=1, le=40_000)] = 8000
     landmarks: Annotated[int, Field(ge=2, le=16_384)] = 2048
+    pool_tiles: Annotated[Literal["auto", "mean", "top"], BeforeValidator(lambda given: str(given).strip().lower())] = (
+        "auto"
+    )
 
-    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "KernelSVM":
         from histofuse.learning.svm import KernelSVM
 
-        return KernelSVM(**self.model_dump(exclude={"kind"}), seed=seed)
+        return KernelSVM(**self.model_dump(exclude={"kind", "pool_tiles"}), seed=seed)
+
+    def bag_estimator(self, seed: int) -> "BagSVM":
+        from histofuse.learning.bag_svm import BagSVM
+
+        return BagSVM(self.estimator(seed, Hardware), self.pool_tiles, seed)
 
     def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
         entries = rows * (rows if rows <= self.most_exact else self.landmarks)
@@ -121,3 +140,20 @@ class Cnn(Training, LearnerSettings):
 
     def with_sources(self, rename: Callable[[str], str]) -> Self:
         return self.model_copy(update={"network": rename(self.network)})
+
+
+class Attention(LearnerSettings):
+    kind: Literal["attention"] = "attention"
+    hidden: Annotated[int, Field(ge=2, le=4096)] = 64
+    epochs: Count = 20
+    batch: Count = 8
+    tiles: Count = 512
+    rate: Positive = 0.001
+
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
+        raise RecipeError("attention learns from bags. Give slides, feature files, or a table and --bag COLUMN.")
+
+    def bag_estimator(self, seed: int) -> "GatedAttention":
+        from histofuse.learning.attention import GatedAttention
+
+        return GatedAttention(self.hidden, self.epochs, self.batch, self.tiles, self.rate, seed=seed)

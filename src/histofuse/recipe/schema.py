@@ -8,10 +8,10 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from histofuse.descriptors import CHANNELS, CONVENTIONS, DESCRIPTORS
 from histofuse.encoders.pooling import POOLINGS
 from histofuse.images.steps import STEPS
-from histofuse.recipe.learners import Ann, Cnn, Svm
+from histofuse.recipe.learners import Ann, Attention, Cnn, Svm
 from histofuse.recipe.settings import Count, Listed, Positive, Settings, Side, Training, one_of
 
-BLOCK_KINDS = ("descriptor", "encoder", "pixels")
+BLOCK_KINDS = ("descriptor", "encoder", "pixels", "given")
 
 
 class Scaled(Settings):
@@ -50,6 +50,13 @@ class EncoderBlock(Scaled):
         return self
 
 
+class GivenBlock(Scaled):
+    """Stands in for a recipe's blocks where the data brings its own features. `given` names their encoder."""
+
+    given: str
+    width: Count
+
+
 class PixelBlock(Settings):
     pixels: Side
 
@@ -76,7 +83,8 @@ def learner_kind(given: Any) -> str:
 FeatureBlock = Annotated[
     Annotated[DescriptorBlock, Tag("<descriptor>")]
     | Annotated[EncoderBlock, Tag("<encoder>")]
-    | Annotated[PixelBlock, Tag("<pixels>")],
+    | Annotated[PixelBlock, Tag("<pixels>")]
+    | Annotated[GivenBlock, Tag("<given>")],
     Discriminator(
         _block_kind,
         custom_error_type="block",
@@ -84,11 +92,14 @@ FeatureBlock = Annotated[
     ),
 ]
 AnyLearner = Annotated[
-    Annotated[Svm, Tag("<svm>")] | Annotated[Ann, Tag("<ann>")] | Annotated[Cnn, Tag("<cnn>")],
+    Annotated[Svm, Tag("<svm>")]
+    | Annotated[Ann, Tag("<ann>")]
+    | Annotated[Cnn, Tag("<cnn>")]
+    | Annotated[Attention, Tag("<attention>")],
     Discriminator(
         lambda given: f"<{learner_kind(given)}>",
         custom_error_type="kind",
-        custom_error_message="its kind is svm, ann or cnn.",
+        custom_error_message="its kind is svm, ann, cnn or attention.",
     ),
 ]
 
@@ -106,6 +117,7 @@ class Recipe(Settings):
     boundary: Annotated[str, one_of(("learner", "calibrated"))] = "learner"
     error_rate: Annotated[float, Field(gt=0, lt=1)] = 0.1
     two_stage: bool = False
+    context: bool = False
 
     @property
     def encoders(self) -> list[str]:
@@ -113,9 +125,13 @@ class Recipe(Settings):
         return names + self.learner.pretrained
 
     @property
+    def fine_tunes(self) -> bool:
+        return any(isinstance(block, EncoderBlock) and block.finetune for block in self.features.values())
+
+    @property
     def runs_a_network(self) -> bool:
         """On pixels, where a GPU or a lower precision can help."""
-        return not all(isinstance(block, DescriptorBlock) for block in self.features.values())
+        return any(isinstance(block, EncoderBlock | PixelBlock) for block in self.features.values())
 
     @model_validator(mode="after")
     def _pixels_go_to_a_cnn(self) -> Self:
@@ -131,5 +147,5 @@ class Recipe(Settings):
 
 
 SETTING_NAMES = {
-    name for table in (Recipe, DescriptorBlock, EncoderBlock, Svm, Ann, Cnn) for name in table.model_fields
+    name for table in (Recipe, DescriptorBlock, EncoderBlock, Svm, Ann, Cnn, Attention) for name in table.model_fields
 }

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
@@ -30,6 +31,7 @@ _COLOURS = [
     "#8c6d31",
     "#17becf",
 ]
+_STYLING = threading.Lock()  # the style belongs to the process, so overlapping calls must take turns
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "histofuse",
@@ -51,7 +53,7 @@ def _chart(
     def decorate(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
         @wraps(draw)
         def picture(*arguments: P.args, **keywords: P.kwargs) -> str:
-            with matplotlib.rc_context(_STYLE):
+            with _STYLING, matplotlib.rc_context(_STYLE):
                 figure = Figure((width, height))
                 draw(figure.add_subplot(), *arguments, **keywords)
                 wide, tall = figure.get_size_inches()  # fixed margins: a layout engine would draw everything twice

@@ -8,6 +8,7 @@ from histofuse.evaluation.evaluation import Evaluation
 from histofuse.evaluation.feature_maps import FeatureMap
 from histofuse.metrics.scores import HEADLINE, titles_for
 from histofuse.reports import charts
+from histofuse.reports.bag_pictures import bag_picture
 from histofuse.reports.pages import render
 
 ROC_AXES = "False-positive rate", "Sensitivity"
@@ -21,18 +22,23 @@ def evaluation_page(evaluation: Evaluation, command: str) -> str:
         "reliability": charts.unit_square(
             curves["reliability"], "Stated probability", "How often it was true", diagonal=True, marked=True
         ),
-        "coverage": charts.unit_square(curves["coverage"], "Share answered, the surest first", "Image accuracy"),
+        "coverage": charts.unit_square(curves["coverage"], "Share answered, the surest first", "Accuracy"),
     }
     if histories := [model["history"] for model in evaluation.metrics["models"] if "history" in model]:
         figures |= training_figures(histories) | {"errors": charts.histogram(evaluation.errors)}
-    return render("evaluation", m=evaluation.metrics, figures=figures, mistakes=evaluation.mistakes, command=command)
+    bags = [
+        bag_picture(own.tiles, own.evidence) for own in evaluation.mistakes if own.tiles and own.evidence is not None
+    ]
+    return render(
+        "evaluation", m=evaluation.metrics, figures=figures, mistakes=evaluation.mistakes, bags=bags, command=command
+    )
 
 
 def comparison_page(comparison: Comparison, command: str) -> str:
     metrics = comparison.metrics
     ranking = metrics["ranking"]
     scores = {"": [row["scores"][HEADLINE] for row in ranking]}
-    title = titles_for(metrics["data"]["ids"])[HEADLINE]
+    title = titles_for(metrics["data"]["ids"], metrics["data"]["unit"])[HEADLINE]
     figures = {"scores": charts.intervals([row["name"] for row in ranking], scores, f"{title}, %")}
     if comparison.roc:
         figures["roc"] = charts.unit_square(comparison.roc, *ROC_AXES, diagonal=True)

@@ -13,7 +13,7 @@ from histofuse.reports.files import json_text
 
 def render(template: str, **values: Any) -> str:
     """Fill a template. `m`, where it is given, is the content of the page's JSON file."""
-    titles = {"TITLES": titles_for(values["m"]["data"]["ids"])} if "m" in values else {}
+    titles = {"TITLES": titles_for(values["m"]["data"]["ids"], values["m"]["data"]["unit"])} if "m" in values else {}
     return _environment().get_template(f"{template}.html").render(values | titles)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Json = Mapping[str, Any]
 
+_BASELINES = {"colour-only": "Colour", "majority": "Majority"}
 _SHOWN = (HEADLINE, "patient_accuracy", "image_accuracy", "auc", "sensitivity", "specificity")
 
 
@@ -31,15 +32,21 @@ def show_ending(written: Path, unreadable: Sequence[Mapping[str, str]]) -> None:
 
 
 def show_evaluation(metrics: Json) -> None:
-    own, baselines = metrics["overall"]["scores"], metrics["baselines"]
-    titles = titles_for(metrics["data"]["ids"])
+    own, baselines = (
+        metrics["overall"]["scores"],
+        {name: metrics["baselines"][name] for name in _BASELINES if metrics["baselines"][name]},
+    )
+    titles = titles_for(metrics["data"]["ids"], metrics["data"]["unit"])
     rows = [
         [titles[name] + unit_of(name), estimate_text(own[name], name)]
-        + [score_text(baselines[baseline]["scores"][name]["value"], name) for baseline in ("colour-only", "majority")]
+        + [score_text(baselines[baseline]["scores"][name]["value"], name) for baseline in baselines]
         for name in _SHOWN
         if name in titles
     ]
-    _table(["", "Model (95% interval)", "Colour", "Majority"], rows)
+    _table(["", "Model (95% interval)", *map(_BASELINES.__getitem__, baselines)], rows)
+    if alone := metrics["without_context"]:
+        score, auc = (estimate_text(alone["scores"][name], name) for name in (HEADLINE, "auc"))
+        print(f"Tiles' neighbours count in these scores. Each tile by itself scores {score}, with an AUC of {auc}.")
     for kind, stressed in metrics["stress"].items():
         print(
             f"With {kind} test images it moves by {estimate_text(stressed['change'][HEADLINE], HEADLINE, True)} points."
@@ -56,7 +63,7 @@ def show_comparison(metrics: Json) -> None:
             score_text(row["scores"][HEADLINE]["value"], HEADLINE),
             estimate_text(row["against_best"][HEADLINE], HEADLINE, signed=True) if place else "",
             score_text(row["scores"]["auc"]["value"], "auc"),
-            f"{row['milliseconds_per_image']:.1f}",
+            f"{row['milliseconds_per_image']:.1f}" if row["milliseconds_per_image"] else "",
         ]
         for place, row in enumerate(metrics["ranking"])
     ]
@@ -80,7 +87,7 @@ def show_predictions(predictions: "Predictions", out: Path) -> None:
     pairs = zip(columns["predicted"].tolist(), columns["status"].tolist(), strict=True)
     kinds = Counter(f"{name} ({status})" if status in ("ok", "uncertain") else status for name, status in pairs)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
-    show_lines([*model.statements(), f"Images: {counts}."])
+    show_lines([*model.statements(), f"{'Slides' if predictions.bags else 'Images'}: {counts}."])
     if shift := model.predictor.familiarity.shifts(predictions.answers)[0]:
         print(f"No answer is ok: {shift}.")
     if predictions.patients:

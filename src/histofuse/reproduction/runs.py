@@ -59,6 +59,6 @@ def _run(experiment: Experiment, method: Method) -> Json:
         "roc": {line: [axis.round(3).tolist() for axis in roc_curve(outcomes, label)] for line, label in lines.items()},
         "errors": error_histogram(outcomes).tolist(),
         "models": tables.by_model(tested),
-        "seconds_per_image": milliseconds_per_image(experiment, tested.last) / 1000,
+        "seconds_per_image": (milliseconds_per_image(experiment, tested.last) or 0) / 1000,
         "seconds_per_model": seconds / len(tested.results),
     }

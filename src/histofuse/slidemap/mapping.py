@@ -9,6 +9,8 @@ import numpy as np
 
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.cohort.names import printable
+from histofuse.cohort.places import places_of
+from histofuse.errors import OptionError
 from histofuse.extraction.options import Compute
 from histofuse.images.ref import ImageRef, Region
 from histofuse.images.slide import open_slide
@@ -99,9 +101,12 @@ class SlideMap:
 
 
 def map_slide(model: Model, path: Path, name: str, mpp: float | None, tile_mpp: float, compute: Compute) -> SlideMap:
-    slide, shape = open_slide(path, mpp), model.card.image_shape
+    if not (shape := model.card.image_shape):
+        raise OptionError("the model was trained on files of features. Give those of the slides to `predict`.")
+    slide = open_slide(path, mpp)
     tiling, file = tissue_tiles(slide, shape, tile_mpp), str(path.absolute())
-    answers = model.answer_all([ImageRef(file, region=region) for region in tiling.regions], compute)
+    images = [ImageRef(file, region=region) for region in tiling.regions]
+    answers = model.answer_all(images, compute, places=places_of(images))
     assert slide.mpp is not None
     return SlideMap(
         name,

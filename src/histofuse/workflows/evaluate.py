@@ -7,10 +7,11 @@ from histofuse.evaluation.evaluation import STRESSES, Evaluation, evaluate_metho
 from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import check_folder
-from histofuse.reports.files import json_text, write_files
+from histofuse.reports.files import Columns, json_text, write_files
 from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, checked, command_line, sorted_options
 
 FILES = ("report.html", "metrics.json", "predictions.csv")
+TILES = "tiles.csv"
 
 
 def evaluate(
@@ -32,6 +33,9 @@ def evaluate(
     experiment, (method,), colour = prepare(
         data, [load_recipe(recipe, settings)], how.data, protocol, how.compute, stresses
     )
+    has_bags = experiment.dataset.cohort.has_bags
+    if folder and has_bags:
+        folder.check([TILES])
     evaluation = evaluate_method(experiment, method, colour, stresses)
     if folder:
         from histofuse.reports.evaluation_page import evaluation_page
@@ -44,5 +48,10 @@ def evaluate(
             "stress": stress,
         }
         page = evaluation_page(evaluation, command_line("evaluate", [data], own | options | {"out": out}))
-        write_files(folder, dict(zip(FILES, (page, json_text(evaluation.metrics), evaluation.columns), strict=True)))
+        files: dict[str, str | Columns] = dict(
+            zip(FILES, (page, json_text(evaluation.metrics), evaluation.columns), strict=True)
+        )
+        if tiles := evaluation.tile_columns():
+            files[TILES] = tiles
+        write_files(folder, files, stale=[] if has_bags else [TILES])
     return evaluation

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from histofuse.cohort.bags import load_bags
 from histofuse.cohort.inputs import load_inputs
-from histofuse.errors import DataError
+from histofuse.cohort.places import places_of
+from histofuse.errors import DataError, OptionError
 from histofuse.images.discovery import is_slide
+from histofuse.model.bags import answer_bags
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.model.predictions import Predictions
@@ -19,22 +22,34 @@ def predict(
     model: Location | Model, paths: Location | Sequence[Location], *, out: Location | None = None, **options: Any
 ) -> Predictions:
     """`paths` is files, folders or one table. With patients, `<out>.patients.csv` has one answer for each."""
-    how, paths = sorted_options(options, INPUTS + COMPUTE), as_list(paths)
+    how, paths = sorted_options(options, (*INPUTS, "bag", *COMPUTE)), as_list(paths)
     folder, name = check_file(out, [".csv"], [model, *paths], how.overwrite) if out else (None, "")
-    record_name, patients_name = (name[: -len(".csv")] + ending for ending in (".run.json", ".patients.csv"))
-    if slides := [given for given in paths if user_path(given).is_file() and is_slide(given)]:
-        raise DataError(f"{slides[0]} is a whole slide. Use `histofuse slide MODEL SLIDE --out DIR`.")
-    loaded, inputs = as_model(model), load_inputs(paths, how.data)
+    record, patients, tiles = (name[: -len(".csv")] + end for end in (".run.json", ".patients.csv", ".tiles.csv"))
+    loaded = as_model(model)
+    if loaded.card.bags is not None:
+        bags = load_bags(paths, how.data, loaded.card.bags)
+        if folder:
+            folder.check([record, tiles] + [patients] * all(bag.patient for bag in bags))
+        loaded = loaded.for_work(how.compute)
+        predictions = Predictions.of_bags(loaded, bags, answer_bags(loaded, bags, how.compute))
+    else:
+        if slides := [given for given in paths if user_path(given).is_file() and is_slide(given)]:
+            raise DataError(f"{slides[0]} is a whole slide. Use `histofuse slide MODEL SLIDE --out DIR`.")
+        if how.data.bag:
+            raise OptionError("the model answers for each image. Leave --bag out, or train it with --bag.")
+        inputs = load_inputs(paths, how.data)
+        if folder:
+            folder.check([record] + [patients] * bool(inputs.patients))
+        loaded = loaded.for_work(how.compute, len(inputs.images))
+        places = places_of(inputs.images, inputs.cells) if loaded.predictor.context else None
+        answers = loaded.answer_all(inputs.images, how.compute, inputs.patients, places)
+        predictions = Predictions(loaded, inputs.names, inputs.patients, answers)
     if folder:
-        folder.check([record_name, patients_name] if inputs.patients else [record_name])
-    loaded = loaded.for_work(how.compute, len(inputs.images))
-    predictions = Predictions(
-        loaded, inputs.names, inputs.patients, loaded.answer_all(inputs.images, how.compute, inputs.patients)
-    )
-    if folder:
-        contents: dict[str, str | Columns] = {name: predictions.columns(), record_name: json_text(loaded.record())}
-        if inputs.patients:
-            contents[patients_name] = predictions.patient_columns()
-        # An earlier run's patients would be mistaken for this one's.
-        write_files(folder, contents, stale=[] if inputs.patients else [patients_name])
+        contents: dict[str, str | Columns] = {name: predictions.columns(), record: json_text(loaded.record())}
+        if predictions.patients:
+            contents[patients] = predictions.patient_columns()
+        if predictions.bags:
+            contents[tiles] = predictions.tile_columns()
+        # An earlier run's side files would be mistaken for this one's.
+        write_files(folder, contents, stale=[own for own in (patients, tiles) if own not in contents])
     return predictions

@@ -6,10 +6,11 @@ from typing import Any
 
 from histofuse.cohort.groups import require_patients
 from histofuse.cohort.loading import load_cohort
-from histofuse.dataset.dataset import extract_dataset
+from histofuse.dataset.bags import given_features, training_dataset
 from histofuse.errors import OptionError
 from histofuse.fitting.model import train_model
 from histofuse.fitting.predictor import check_sensitivity
+from histofuse.method.adapting import adapted
 from histofuse.method.method import methods_for
 from histofuse.model.file import save_model
 from histofuse.model.model import Model
@@ -38,9 +39,9 @@ def train(
     if by_patient := how.split.split == "patient":
         require_patients(cohort)
     check_sensitivity(sensitivity, len(cohort.classes))
-    (method,) = methods_for([loaded], cohort.images, how.compute)
-    dataset = replace(extract_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
-    model = train_model(method, dataset, how.data.target, how.split.seed, sensitivity)
+    (method,) = methods_for([adapted(loaded, given_features(cohort), cohort.has_bags)], cohort.images, how.compute)
+    dataset = replace(training_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
+    model = train_model(method, dataset, how.data, how.split.seed, sensitivity)
     if target:
         with result_file(*target) as draft:
             model = save_model(model, draft)

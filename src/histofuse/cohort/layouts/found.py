@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ class Found:
     columns: dict[str, Sequence[Any]]
     meanings: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    cells: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of a table, where they may give places
 
 
 class File(NamedTuple):

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.layouts.found import Found
-from histofuse.cohort.options import DataOptions
+from histofuse.cohort.names import tile_name
+from histofuse.cohort.options import NO_BAGS, DataOptions
 from histofuse.cohort.tables import Table
 from histofuse.errors import DataError, OptionError, SlideError
 from histofuse.images.discovery import has_slide_name, is_slide, might_be_slide
@@ -49,6 +50,8 @@ def tiles_of(
         drawn = {at: name for at, name in enumerate(names) if drawings[at]}
         fix = "A slide's subtype is not that of each region. Name the subtypes in QuPath, and leave out --target."
         table.refuse("with annotations and a subtype", drawn, fix)
+    if not any(drawings) and options.bag != NO_BAGS:
+        columns = {"bag": names} | columns
     scales = columns.get("mpp", [math.nan] * len(files))
     tiles: list[tuple[int, ImageRef, str]] = []
     failures: dict[int, str] = {}
@@ -75,7 +78,7 @@ def tiles_of(
     table.refuse("whose slide cannot be tiled", failures, "Fix them, or delete their rows.")
     of_tiles: dict[str, Sequence[Any]] = {
         **{column: [values[at] for at, _, _ in tiles] for column, values in columns.items()},
-        "path": [f"{names[at]}@{image.region.x},{image.region.y}" for at, image, _ in tiles if image.region],
+        "path": [tile_name(names[at], image.region) for at, image, _ in tiles if image.region],
         "diagnosis": [label for _, _, label in tiles],
         "mpp": [options.mpp] * len(tiles),
     }

@@ -9,12 +9,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
+from histofuse.cohort.feature_files import has_feature_name
 from histofuse.cohort.labels import MOST_CLASSES
 from histofuse.cohort.layouts.found import Found, passed_over
 from histofuse.cohort.layouts.slide_table import lists_slides, tiles_of
 from histofuse.cohort.names import PARTS, PLAINLY_POSITIVE, folded, one_spelling, without_zero_decimals
-from histofuse.cohort.options import COLUMNS, MPP_RANGE, DataOptions, magnification_name
+from histofuse.cohort.options import COLUMNS, MPP_RANGE, NO_BAGS, DataOptions, magnification_name
 from histofuse.cohort.tables import Table, read_table
+from histofuse.errors import OptionError
 from histofuse.images.ref import ImageRef
 
 T = TypeVar("T")
@@ -24,16 +26,32 @@ _SCALE = re.compile(r"([0-9]*[.,]?[0-9]+(?:e[-+]?[0-9]+)?) ?(?:[uμ]m(?:/px)?)?"
 
 
 def read(path: Path, options: DataOptions) -> Found:
-    table = read_table(path, ["path"], COLUMNS[1:], options.columns)
+    bags = [] if options.bag in (None, NO_BAGS) else [str(options.bag)]
+    table = read_table(path, ["path", *bags], COLUMNS[1:], options.columns)
     table.filled("path")
     table, files, notes = _each_file_once(table)
     columns = _columns(table, options)
-    if lists_slides(table, files, options):
+    if bags:
+        columns["bag"] = one_spelling(table.filled(bags[0]))
+    if not (features := _lists_features(table, files, options)) and lists_slides(table, files, options):
         return tiles_of(table, files, columns, options, notes)
     if "label" not in table.columns:
         read_table(path, ["path", "label"], COLUMNS[2:], options.columns)  # for its error
     table.filled("label")
-    return Found("table", [ImageRef(file) for file in files], columns, notes=notes)
+    images = [ImageRef(file) for file in files]
+    if features:
+        return Found("features", images, columns | {"bag": columns["path"]}, notes=notes)
+    return Found("table", images, columns, notes=notes, cells=table.columns)
+
+
+def _lists_features(table: Table, files: Sequence[str], options: DataOptions) -> bool:
+    others = {at: table.columns["path"][at] for at, file in enumerate(files) if not has_feature_name(file)}
+    if len(others) == len(files):
+        return False
+    table.refuse("of images among feature files", others, "Give the feature files a table of their own.")
+    if options.bag:
+        raise OptionError("each file of features is one bag already. Leave --bag out.")
+    return True
 
 
 def _each_file_once(table: Table) -> tuple[Table, list[str], list[str]]:
