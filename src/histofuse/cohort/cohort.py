@@ -24,6 +24,7 @@ class Cohort:
     mpp            microns a pixel; NaN when unknown
     official       "train", "valid" or "test" where the data brings its own split; else empty
     bag            the name of the bag that it is in; empty in a cohort without bags
+    slide_label    the diagnosis of an annotated tile's whole slide; else empty
     slide, x, y, side  its `Places`
     """
 

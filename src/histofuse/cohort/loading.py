@@ -108,6 +108,7 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
         "mpp": mpp,
         "official": given.get("official", blank),
         "bag": given.get("bag", blank),
+        "slide_label": given.get("slide_label", blank),
         **places_of(found.images, found.cells)._asdict(),
     }
     meanings = dict(found.meanings) if options.target == "diagnosis" else {}

@@ -41,6 +41,7 @@ class DataOptions:
     mpp: float | None = None  # microns a pixel: of images that do not say, or of the tiles to cut from slides
     tile: int | None = None
     bag: str | None = None  # the column whose equal values make a bag, or NO_BAGS
+    group: str | None = None  # the column, such as a site, whose whole values are held out
 
     def __post_init__(self) -> None:
         _require_choice("target", self.target, TARGETS)
