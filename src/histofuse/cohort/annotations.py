@@ -14,19 +14,24 @@ IGNORED = "*"  # QuPath ends the name of a class with this to keep it out of tra
 _BOUNDARY = "Region*"  # which marks where to look, and says nothing of what is inside
 
 
-def areas_by_class(path: Path, bounds: tuple[int, int, int, int], rest: str | None) -> dict[str, Any]:
+def areas_by_class(
+    path: Path, bounds: tuple[int, int, int, int], rest: str | None, unnamed: str = ""
+) -> dict[str, Any]:
     """The area of each class. A region drawn within a larger one of another class is cut out of it.
 
-    Areas count from the corner of the scan region `bounds`. `rest` is the label of what was not drawn.
+    Areas count from the corner of the scan region `bounds`. `rest` is the slide's label, if it has one. Where no
+    outline has a class, they all take `unnamed`.
     """
     shapes = [(name, own) for name, own in read_outlines(path, bounds[:2]) if name != _BOUNDARY]
+    if not any(name for name, _ in shapes):
+        shapes = [(unnamed, own) for _, own in shapes]
     classified = [(name, own) for name, own in shapes if name and own.area > 0]
     if not classified and (shapes or not rest):
         raise DataError(f"{path} has no classified region. {ADVICE}")
     if rest and (unusable := sum(bool(own.length) and bool(name) != bool(own.area) for name, own in shapes)):
         raise DataError(
-            f"{path} has {counted(unusable, 'outline')} with no class, or drawn as a line, whose tiles would become "
-            f"'{rest}'. Make each a classified region, or delete it. The class {_BOUNDARY} marks a mere boundary."
+            f"{path} has {counted(unusable, 'outline')} with no class, or drawn as a line, whose tiles would count as "
+            f"not drawn. Make each a classified region, or delete it. The class {_BOUNDARY} marks a mere boundary."
         )
     names = one_spelling([name for name, _ in classified])
     drawn = [(name, part) for name, (_, own) in zip(names, classified, strict=True) for part in _polygons(own)]

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -16,6 +16,17 @@ from histofuse.images.tiling import require_scale, tissue_tiles
 LEAST_COVER = 0.5  # a tile takes the class that covers more than this share of it
 
 
+UNTOUCHED = ""
+
+
+class SlideTiles(NamedTuple):
+    """A slide's tissue tiles. Each has the class that covers most of it, UNTOUCHED, or None if it lies on a border."""
+
+    images: list[ImageRef]
+    classes: list[str | None]
+    outlined: list[str]  # the classes that were drawn
+
+
 def slide_tiles(
     path: str | os.PathLike[str],
     *,
@@ -24,36 +35,35 @@ def slide_tiles(
     slide_mpp: float | None = None,
     label: str | None = None,
     annotations: str | os.PathLike[str] | None = None,
-) -> list[tuple[ImageRef, str]]:
-    """The tissue tiles of a slide, each to be read as `shape` at `mpp` microns a pixel, with their labels.
+    finding: bool = False,
+) -> SlideTiles:
+    """Cut a slide into tissue tiles, each to be read as `shape` at `mpp` microns a pixel.
 
-    With `annotations`, a tile takes the class that covers most of it, and the others are left out; or, if there is
-    a `label` too, those that no annotation touches take that. A slide that gives no tile is refused.
+    With `finding`, the label is the slide's diagnosis: outlines need no class, and may be smaller than a tile.
     """
     if not label and not annotations:
         raise DataError(f"{path} has neither a label nor annotations. Give it a label, or a file of outlines.")
     slide = open_slide(path, slide_mpp)
     require_scale(slide, "in the table's mpp column")
     slide.log_notes()
-    areas = areas_by_class(Path(annotations), slide.bounds, label) if annotations else {}
+    areas = areas_by_class(Path(annotations), slide.bounds, label, (label or "") * finding) if annotations else {}
     regions = tissue_tiles(slide, shape, mpp).regions
     if not regions:
         raise DataError(f"{path} has no tile with tissue. Check its scale, or leave the slide out.")
-    labels = _labels(regions, slide.bounds[:2], areas, label)
-    tiles = [(ImageRef(slide.path, region=region), name) for region, name in zip(regions, labels, strict=True) if name]
-    if not tiles or (any(not name.endswith(IGNORED) for name in areas) and areas.keys().isdisjoint(labels)):
+    classes, touched = _classes(regions, slide.bounds[:2], areas)
+    outlined = [name for name in areas if not name.endswith(IGNORED)]
+    if (outlined and not any(classes) and not (finding and touched)) or not (label or outlined):
         raise DataError(
             f"no annotation in {annotations} covers half of a tissue tile of {path}. Check that the file belongs to "
             "this slide, and that its regions are larger than a tile."
         )
-    return tiles
+    return SlideTiles([ImageRef(slide.path, region=region) for region in regions], classes, outlined)
 
 
-def _labels(
-    regions: list[Region], origin: tuple[int, int], areas: dict[str, Any], rest: str | None
-) -> list[str | None]:
+def _classes(regions: list[Region], origin: tuple[int, int], areas: dict[str, Any]) -> tuple[list[str | None], bool]:
+    """Give each tile's class, and whether any outline touches a tile."""
     if not areas:
-        return [rest] * len(regions)
+        return [UNTOUCHED] * len(regions), False
     x, y, width, height = np.array([region[:4] for region in regions]).T
     left, top = x - origin[0], y - origin[1]
     tiles = shapely.box(left, top, left + width, top + height)
@@ -71,6 +81,6 @@ def _labels(
     claims = cover > LEAST_COVER
     names = [None if name.endswith(IGNORED) else name for name in areas]
     return [
-        names[best] if count == 1 else None if touched else rest
+        names[best] if count == 1 else None if touched else UNTOUCHED
         for best, count, touched in zip(claims.argmax(axis=0), claims.sum(axis=0), cover.max(axis=0) > 0, strict=True)
-    ]
+    ], bool(cover.any())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from histofuse.cohort.duplicates import UNKNOWN
 from histofuse.cohort.feature_files import FeatureKind, kind_of, one_kind, read_features
 from histofuse.cohort.groups import components, identical_pairs
 from histofuse.dataset.dataset import Dataset, extract_dataset, listed_failures
+from histofuse.dataset.records import IdKind
 from histofuse.errors import DataError, UnreadableImageError
 from histofuse.extraction.blocks import PROFILE, SKETCH, Block, Given
 from histofuse.extraction.loop import unreadable_error
@@ -43,7 +44,7 @@ class BagDataset(Dataset):
     bags: Indices = field(kw_only=True)  # each row's bag in the store
 
     @cached_property
-    def id_kind(self) -> Literal["patient", "image", "batch", "none"]:
+    def id_kind(self) -> IdKind:
         """One slide for each patient is usual, and no sign that the ids only number the files."""
         return "none" if not self.cohort.has_patients else "batch" if self.ids_are_batches else "patient"
 

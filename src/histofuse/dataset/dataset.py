@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from histofuse.cohort.duplicates import without_conflicts
 from histofuse.cohort.groups import linked_groups
 from histofuse.cohort.names import counted
 from histofuse.dataset.copy_families import copy_families
+from histofuse.dataset.records import DataFacts, IdKind
 from histofuse.errors import DataError, listing
 from histofuse.extraction.blocks import PROFILE, SKETCH, Block, Given
 from histofuse.extraction.loop import Extracted, extract, unreadable_error
@@ -120,7 +121,7 @@ class Dataset:
         return linked_groups(replace(self.cohort, table=table, has_patients=True), pictures)
 
     @cached_property
-    def id_kind(self) -> Literal["patient", "image", "batch", "none"]:
+    def id_kind(self) -> IdKind:
         """What the patient ids stand for, as far as the data shows."""
         if not self.cohort.has_patients:
             return "none"
@@ -157,7 +158,7 @@ class Dataset:
         unit = "patients" if self.by_patient and self.id_kind != "image" else "images"
         return f"Near copies join {apart:,} {unit} into {counted(together, 'group')}. `audit` shows them."
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> DataFacts:
         cohort = self.cohort
         return {
             "name": cohort.name,

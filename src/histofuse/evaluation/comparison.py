@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from histofuse.evaluation.evaluation import context
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
 from histofuse.evaluation.feature_maps import FeatureMap, feature_maps
 from histofuse.evaluation.out_of_fold import OutOfFold
-from histofuse.evaluation.tables import Json
+from histofuse.evaluation.records import ComparisonMetrics, Nested, Ranked, estimate_record
 from histofuse.extraction.measuring import measure_images
 from histofuse.images.reading import read_image
 from histofuse.method.method import Method, methods_for
@@ -32,7 +32,7 @@ _IMAGES_TIMED = 4
 class Comparison:
     """`metrics` is the content of metrics.json, and `table` the ranking, best first."""
 
-    metrics: Json = field(repr=False)
+    metrics: ComparisonMetrics = field(repr=False)
     columns: dict[str, Vector] = field(repr=False)  # of predictions.csv
     roc: dict[str, Curve] = field(repr=False)
     maps: list[FeatureMap] = field(repr=False)
@@ -62,26 +62,28 @@ def compare_methods(
     order = sorted(scored, key=lambda name: -scored[name].values[ranked_by])
     best = scored[order[0]]
     colour_scored = (scored.get(COLOUR_ONLY) or Resampled(experiment.run(colour).outcomes())) if colour else None
-    ranking = [
+    ranking: list[Ranked] = [
         {
             "name": name,
             **tables.scores_of(scored[name]),
             "against_best": tables.plain({score: scored[name].minus(best, score) for score in (HEADLINE, "auc")}),
             "gap": "" if name == order[0] else sentences.gap(scored[name].minus(best, HEADLINE)),
-            "ahead_of_colour": asdict(scored[name].minus(colour_scored, HEADLINE) if colour_scored else Estimate(None)),
+            "ahead_of_colour": estimate_record(
+                scored[name].minus(colour_scored, HEADLINE) if colour_scored else Estimate(None)
+            ),
             "milliseconds_per_image": milliseconds_per_image(experiment, tested[name].last),
             "recipe": tested[name].last.method.recipe.model_dump(mode="json", exclude_none=True),
         }
         for name in order
     ]
-    metrics = {
+    metrics: ComparisonMetrics = {
         "summary": sentences.headline(experiment, order[0], best, len(np.unique(tested[order[0]].rows))),
         "verdict": sentences.against_colour(best, colour_scored, best is colour_scored),
         **context(experiment, methods[0].hardware),
         "ranking": ranking,
         "nested": (nested := _nested(tested)),
-        "nested_summary": sentences.nested(nested and nested["scores"][HEADLINE]),
-        "baselines": {COLOUR_ONLY: colour_scored and tables.scores_of(colour_scored)},
+        "nested_summary": sentences.nested(nested["scores"][HEADLINE] if nested else None),
+        "baselines": {COLOUR_ONLY: tables.scores_of(colour_scored) if colour_scored else None},
     }
     parts = [
         {"recipe": np.full(len(tested[name].rows), name, object)} | tables.predictions(tested[name], experiment.label)
@@ -97,7 +99,7 @@ def compare_methods(
     return Comparison(metrics, columns, roc, feature_maps(experiment.dataset, methods) if pictures else [])
 
 
-def _nested(tested: dict[str, OutOfFold]) -> Json | None:
+def _nested(tested: dict[str, OutOfFold]) -> Nested | None:
     """In each fold, take the recipe that did best on that fold's inner folds: no test patient has a say."""
     inner = np.array([[result.trust.held_out_score for result in own.results] for own in tested.values()], dtype=float)
     # In two stages the inner score is of the diagnosis, which says nothing of the subtypes.

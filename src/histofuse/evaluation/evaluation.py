@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from histofuse.encoders.devices import Hardware
 from histofuse.evaluation import sentences, tables
 from histofuse.evaluation.experiment import COLOUR_ONLY, Experiment
 from histofuse.evaluation.out_of_fold import OutOfFold
-from histofuse.evaluation.tables import Json
+from histofuse.evaluation.records import EvaluationMetrics, ModelRecord, RunContext, Stressed, estimate_record
 from histofuse.images.ref import ImageRef, View
 from histofuse.learning.weighting import sample_weights
 from histofuse.method.method import Method
@@ -48,7 +48,7 @@ class Mistake(NamedTuple):
 class Evaluation:
     """`metrics` is the content of metrics.json, and `predictions` that of predictions.csv."""
 
-    metrics: Json = field(repr=False)
+    metrics: EvaluationMetrics = field(repr=False)
     columns: dict[str, Vector] = field(repr=False)
     curves: dict[str, dict[str, Curve]] = field(repr=False)  # by chart, then by line
     errors: Vector = field(repr=False)  # the error histogram
@@ -78,21 +78,22 @@ def evaluate_method(
     scored, colour_scored = Resampled(outcomes), Resampled(colour_outcomes) if colour_outcomes else None
     images, trained = len(np.unique(tested.rows)), tables.trained_classes(tested)
     models = tables.by_model(tested)
-    metrics = {
+    metrics: EvaluationMetrics = {
         "summary": sentences.headline(experiment, recipe.name, scored, images),
         "verdict": sentences.against_colour(scored, colour_scored, is_colour),
         **context(experiment, method.hardware),
         "overall": {"images": images, **tables.scores_of(scored)},
         "baselines": {
             "majority": tables.scores_of(Resampled(tables.majority_outcomes(tested, outcomes))),
-            COLOUR_ONLY: colour_scored and tables.scores_of(colour_scored),
+            COLOUR_ONLY: tables.scores_of(colour_scored) if colour_scored else None,
         },
-        "ahead_of_colour": colour_scored and asdict(scored.minus(colour_scored, HEADLINE)),
+        "ahead_of_colour": estimate_record(scored.minus(colour_scored, HEADLINE)) if colour_scored else None,
         "without_context": tables.without_context(tested, outcomes),
         "by_class": tables.by_class(scored, cohort.classes, trained),
         "by_fold": tables.by_fold(tested, outcomes),
         "by_magnification": tables.by_magnification(tested, outcomes),
         "by_patient": tables.by_patient(tested, outcomes) if experiment.dataset.id_kind == "patient" else None,
+        "by_slide": tables.by_slide(tested, outcomes),
         "by_status": tables.by_status(answers.status, outcomes),
         "ok_by_answer": tables.ok_by_answer(answers.status, outcomes, cohort.classes),
         "stress": {view.kind: _stressed(tested, view, scored) for view in stresses},
@@ -114,27 +115,38 @@ def evaluate_method(
     return Evaluation(metrics, columns, lines, errors, _mistakes(tested, outcomes), partial(tables.tiles, tested))
 
 
-def context(experiment: Experiment, hardware: Hardware) -> Json:
+def context(experiment: Experiment, hardware: Hardware) -> RunContext:
     """The data, split and versions that any figure from an experiment must carry."""
     dataset, protocol = experiment.dataset, experiment.protocol
-    split = asdict(protocol.split) | {"files": [str(file) for file in protocol.split.files]}
+    split = protocol.split
     return {
         "warnings": experiment.warnings(),
         "notes": experiment.notes(),
         "data": dataset.facts(),
-        "split": split
-        | {
+        "split": {
+            "split": split.split,
+            "folds": split.folds,
+            "repeats": split.repeats,
+            "seed": split.seed,
+            "files": [str(file) for file in split.files],
+            "test_share": split.test_share,
+            "by": split.by,
             "description": experiment.describe(),
             "by_magnification": protocol.by_magnification,
             "test": str(protocol.test) if protocol.test else None,
             "shared_patients": max(fold.shared_patients for fold in experiment.folds),
             "shared_images": max(fold.shared_images for fold in experiment.folds),
         },
-        "run": {**asdict(hardware), "from_cache": dataset.from_cache, "versions": versions()},
+        "run": {
+            "device": hardware.device,
+            "precision": hardware.precision,
+            "from_cache": dataset.from_cache,
+            "versions": versions(),
+        },
     }
 
 
-def _notes(models: list[Json], untrained: list[str]) -> list[str]:
+def _notes(models: list[ModelRecord], untrained: list[str]) -> list[str]:
     lines = []
     if solvers := sorted({model.get("solver", "exact") for model in models} - {"exact"}):
         lines.append(f"There were too many images for an exact SVM, so its solver is: {solvers[0]}.")
@@ -151,7 +163,7 @@ def _notes(models: list[Json], untrained: list[str]) -> list[str]:
     return lines
 
 
-def _stressed(tested: OutOfFold, view: View, unstressed: Resampled) -> Json:
+def _stressed(tested: OutOfFold, view: View, unstressed: Resampled) -> Stressed:
     scored = Resampled(tested.outcomes(view))
     return {
         **tables.scores_of(scored),

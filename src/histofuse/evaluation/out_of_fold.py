@@ -14,6 +14,7 @@ from histofuse.dataset.dataset import Dataset
 from histofuse.errors import OptionError, SplitError
 from histofuse.fitting.predictor import fit_predictor
 from histofuse.images.ref import View
+from histofuse.learning.notes import FitNotes
 from histofuse.method.method import Method
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.model.answers import Answers
@@ -40,7 +41,7 @@ class Result(NamedTuple):
     answers: dict[View | None, Answers]
     trust: Trust
     prevalence: list[float]
-    notes: dict[str, Any]
+    notes: FitNotes
     evidence: list[Matrix]  # for each test bag: its tiles' probabilities
     context: Context | None
 

@@ -2,6 +2,7 @@
 
 from histofuse.cohort.names import counted
 from histofuse.evaluation.experiment import Experiment
+from histofuse.evaluation.records import EstimateRecord
 from histofuse.metrics.intervals import Estimate, Resampled
 from histofuse.metrics.scores import HEADLINE
 
@@ -68,7 +69,7 @@ def gap(difference: Estimate) -> str:
     return "real" if difference.high < 0 else "within noise"
 
 
-def nested(estimate: dict[str, float | None] | None) -> str:
+def nested(estimate: EstimateRecord | None) -> str:
     if not estimate or estimate["value"] is None:
         return "There is no nested estimate: that needs more patients of each class, and recipes of one stage."
     interval = "" if estimate["low"] is None else f" (95% interval {estimate['low']:.0%} to {estimate['high']:.0%})"

@@ -1,36 +1,50 @@
 """Out-of-fold answers become the parts of metrics.json. A score that cannot be estimated is None."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from histofuse.arrays import Mask, Vector
+from histofuse.cohort.polarity import positive_classes
 from histofuse.dataset.bags import BagDataset
-from histofuse.evaluation.out_of_fold import OutOfFold, magnifications_of
+from histofuse.evaluation.out_of_fold import OutOfFold, Result, magnifications_of
+from histofuse.evaluation.records import (
+    ByFold,
+    ByPatient,
+    BySlide,
+    ClassScores,
+    EstimateRecord,
+    FoldScores,
+    ModelRecord,
+    PatientRecord,
+    Scored,
+    ScoredImages,
+    SlideRecord,
+    StatusRecord,
+    estimate_record,
+)
 from histofuse.metrics.intervals import Estimate, Resampled
 from histofuse.metrics.outcomes import Outcomes
 from histofuse.metrics.scores import TITLES
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR
 from histofuse.model.bags import tile_table
 from histofuse.model.patients import patient_probabilities
-
-Json = dict[str, Any]
+from histofuse.model.regions import peak
 
 _SHARE_WITH_ONE_LABEL = 0.9  # below this the labels are of regions, and a patient has no one diagnosis
 
 
-def plain(estimates: Mapping[str, Estimate]) -> Json:
-    return {name: asdict(estimate) for name, estimate in estimates.items()}
+def plain(estimates: Mapping[str, Estimate]) -> dict[str, EstimateRecord]:
+    return {name: estimate_record(estimate) for name, estimate in estimates.items()}
 
 
 def number(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def scores_of(scored: Resampled) -> Json:
+def scores_of(scored: Resampled) -> Scored:
     confusion = scored.total.confusion[0].astype(int).tolist()
     return {"patients": scored.patients, "scores": plain(scored.estimates()), "confusion": confusion}
 
@@ -46,7 +60,7 @@ def predictions(tested: OutOfFold, split: str) -> dict[str, Vector]:
     }
 
 
-def without_context(tested: OutOfFold, outcomes: Outcomes) -> Json | None:
+def without_context(tested: OutOfFold, outcomes: Outcomes) -> Scored | None:
     """Score each tile by its own probabilities, where its neighbours counted too."""
     if (own := tested.answers().own) is None:
         return None
@@ -68,7 +82,7 @@ def tiles(tested: OutOfFold) -> dict[str, Vector] | None:
     return columns
 
 
-def by_class(scored: Resampled, classes: tuple[str, ...], trained: Vector) -> Json:
+def by_class(scored: Resampled, classes: tuple[str, ...], trained: Vector) -> dict[str, ClassScores]:
     """`trained` says of each class whether any model that was tested on it had also been trained on it."""
     return {
         name: {
@@ -88,22 +102,31 @@ def trained_classes(tested: OutOfFold) -> Vector:
     return known
 
 
-def by_fold(tested: OutOfFold, outcomes: Outcomes) -> Json:
+def by_fold(tested: OutOfFold, outcomes: Outcomes) -> ByFold:
     folds = {(result.trial.fold.repeat, result.trial.fold.fold): result.trial.fold for result in tested.results}
     places = tested.of_each_row([(result.trial.fold.repeat, result.trial.fold.fold) for result in tested.results])
-    rows, values = [], []
+    rows: list[FoldScores] = []
+    values = []
     for place, fold in folds.items():
         own = replace(outcomes.take((places == place).all(axis=1)), crossed=False)
         scored = Resampled(own)
         values.append(scored.values)
-        counts = {"shared_patients": fold.shared_patients, "shared_images": fold.shared_images}
-        rows.append({"repeat": fold.repeat, "fold": fold.fold, "images": len(own), **counts, **scores_of(scored)})
+        rows.append(
+            {
+                "repeat": fold.repeat,
+                "fold": fold.fold,
+                "images": len(own),
+                "shared_patients": fold.shared_patients,
+                "shared_images": fold.shared_images,
+                **scores_of(scored),
+            }
+        )
     frame = pd.DataFrame(values, columns=list(TITLES))
-    summary = {"mean": frame.mean(), "deviation": frame.std()}
-    return {"folds": rows} | {kind: {name: number(row[name]) for name in TITLES} for kind, row in summary.items()}
+    mean, deviation = ({name: number(row[name]) for name in TITLES} for row in (frame.mean(), frame.std()))
+    return {"folds": rows, "mean": mean, "deviation": deviation}
 
 
-def by_magnification(tested: OutOfFold, outcomes: Outcomes) -> Json:
+def by_magnification(tested: OutOfFold, outcomes: Outcomes) -> dict[str, ScoredImages]:
     cohort, rows = tested.dataset.cohort, tested.rows
     column = cohort.table["magnification"].to_numpy()[rows]
     return {
@@ -113,7 +136,7 @@ def by_magnification(tested: OutOfFold, outcomes: Outcomes) -> Json:
     }
 
 
-def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
+def by_patient(tested: OutOfFold, outcomes: Outcomes) -> ByPatient:
     """Each patient's share of right images and, where that means something, the answer for their mean probability."""
     cohort = tested.dataset.cohort
     table = cohort.table.iloc[tested.rows].assign(right=outcomes.right).groupby("patient", sort=True)
@@ -131,7 +154,7 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
     _, earliest, patient = np.unique(each.patients, return_index=True, return_inverse=True)
     answers = predicted[earliest]
     diagnosed = single & (single.mean() >= _SHARE_WITH_ONE_LABEL)
-    rows = [
+    rows: list[PatientRecord] = [
         {
             "patient": name,
             "labels": sorted(labels),
@@ -148,20 +171,50 @@ def by_patient(tested: OutOfFold, outcomes: Outcomes) -> Json:
     return {"patients": rows, "diagnosis": scores_of(Resampled(each.take(diagnosed[patient])))}
 
 
-def by_status(status: Vector, outcomes: Outcomes) -> Json:
+def by_slide(tested: OutOfFold, outcomes: Outcomes) -> BySlide | None:
+    """Score slides that were cut into labelled tiles by their peak, as `slide` reports it."""
+    cohort, answers = tested.dataset.cohort, tested.answers()
+    positive = positive_classes(cohort.classes, cohort.diagnoses)
+    if cohort.layout != "slides" or cohort.has_bags or not positive:
+        return None
+    table, finding = (
+        cohort.table.iloc[tested.rows],
+        answers.probabilities[:, np.isin(cohort.classes, positive)].sum(axis=1),
+    )
+    holds = (table["label"].isin(positive) | table["slide_label"].isin(positive)).to_numpy()
+    repeats = tested.of_each_row([result.trial.fold.repeat for result in tested.results])
+    slides = list(table.groupby([repeats, "slide"]).indices.values())
+    # A slide with no familiar tile shows no finding.
+    peaks = np.nan_to_num([peak(finding[rows], answers.familiar[rows]) for rows in slides])
+    truth, first = np.array([holds[rows].any() for rows in slides]), np.array([rows[0] for rows in slides])
+    each = replace(
+        outcomes.take(first),
+        truth=truth * 1,
+        predicted=(peaks >= 0.5) * 1,
+        probabilities=np.column_stack([1 - peaks, peaks]),
+    )
+    rows: list[SlideRecord] = [
+        {"slide": table["path"].iloc[row].rpartition("@")[0], "positive": bool(own), "peak": float(score)}
+        for row, own, score in zip(first, truth, peaks, strict=True)
+        if repeats[row] == 1
+    ]
+    return {"slides": rows, "auc": estimate_record(Resampled(each).estimates()["auc"])}
+
+
+def by_status(status: Vector, outcomes: Outcomes) -> dict[str, StatusRecord]:
     return {name: _share_and_accuracy(status == name, outcomes) for name in (OK, UNCERTAIN, UNFAMILIAR)}
 
 
-def ok_by_answer(status: Vector, outcomes: Outcomes, classes: tuple[str, ...]) -> Json:
+def ok_by_answer(status: Vector, outcomes: Outcomes, classes: tuple[str, ...]) -> dict[str, StatusRecord]:
     return {
         name: _share_and_accuracy((status == OK) & (outcomes.predicted == label), outcomes)
         for label, name in enumerate(classes)
     }
 
 
-def _share_and_accuracy(rows: Mask, outcomes: Outcomes) -> Json:
+def _share_and_accuracy(rows: Mask, outcomes: Outcomes) -> StatusRecord:
     accuracy = Resampled(outcomes.take(rows)).estimates()["image_accuracy"] if rows.any() else Estimate(None)
-    return {"share": float(rows.mean()), "image_accuracy": asdict(accuracy)}
+    return {"share": float(rows.mean()), "image_accuracy": estimate_record(accuracy)}
 
 
 def majority_outcomes(tested: OutOfFold, outcomes: Outcomes) -> Outcomes:
@@ -172,18 +225,29 @@ def majority_outcomes(tested: OutOfFold, outcomes: Outcomes) -> Outcomes:
     return replace(outcomes, predicted=np.full(len(outcomes), commonest), probabilities=even, crossed=False)
 
 
-def by_model(tested: OutOfFold) -> list[Json]:
-    """Each trial's thresholds and, for a network, its training."""
-    rows = []
-    for result in tested.results:
-        trial = result.trial
-        place = {"repeat": trial.fold.repeat, "fold": trial.fold.fold, "magnification": trial.magnification}
-        least = [None if isinstance(limit, str) else limit for limit in result.trust.limits]
-        trust = asdict(result.trust) | {
-            "least_confidence": least,
+def by_model(tested: OutOfFold) -> list[ModelRecord]:
+    """Record each trial's thresholds and, for a network, its training."""
+
+    def record(result: Result) -> ModelRecord:
+        trial, context = result.trial, result.context
+        trust = result.trust
+        least = [None if isinstance(limit, str) else limit for limit in trust.limits]
+        return {
+            "repeat": trial.fold.repeat,
+            "fold": trial.fold.fold,
+            "magnification": trial.magnification,
+            "prevalence": result.prevalence,
+            "context": {"width": context.width, "own": context.own, "around": context.around} if context else None,
+            "threshold": trust.threshold,
+            "error_rate": trust.error_rate,
             "error_rate_reached": any(least),
-            "promise": result.trust.promise(tested.dataset.cohort.classes),
+            "least_confidence": least,
+            "held_out_patients": trust.held_out_patients,
+            "held_out_score": trust.held_out_score,
+            "held_out_recalls": list(trust.held_out_recalls),
+            "sensitivity": trust.sensitivity,
+            "promise": trust.promise(tested.dataset.cohort.classes),
+            **result.notes,
         }
-        context = result.context and {name: getattr(result.context, name) for name in ("width", "own", "around")}
-        rows.append(place | {"prevalence": result.prevalence, "context": context} | trust | result.notes)
-    return rows
+
+    return list(map(record, tested.results))

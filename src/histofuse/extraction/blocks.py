@@ -47,6 +47,8 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Profiled:
+    version: int = 2
+
     def names(self) -> list[str]:
         return list(PROFILE_NAMES)
 

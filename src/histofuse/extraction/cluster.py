@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from histofuse.arrays import Image
 from histofuse.errors import ClusterError, HistofuseError, MissingExtraError, UnreadableImageError
 from histofuse.extraction.blocks import Block
 from histofuse.extraction.local import Measure, Wanted
@@ -17,6 +16,7 @@ from histofuse.extraction.measuring import Job, Values, measure_jobs
 from histofuse.extras import needs_extra
 from histofuse.images.reading import open_source
 from histofuse.images.ref import ImageRef
+from histofuse.images.samples import Decoded
 from histofuse.parallel import one_thread_each
 from histofuse.progress import log
 
@@ -128,7 +128,7 @@ def _measure_there(plugin: str, tasks: list[tuple[ImageRef, bytes, tuple[str, ..
     return measure_jobs(blocks, (Job(partial(_decode, ref, digest), keys) for ref, digest, keys in tasks))
 
 
-def _decode(ref: ImageRef, digest: bytes) -> Image:
+def _decode(ref: ImageRef, digest: bytes) -> Decoded:
     advice = "Every worker must see the same files at the same paths, and slides with the same dates."
     try:
         source = open_source(ref)
@@ -136,4 +136,4 @@ def _decode(ref: ImageRef, digest: bytes) -> Image:
         raise ClusterError(f"a worker cannot read {ref.path}: {error}. {advice}") from error
     if source.digest != digest:
         raise ClusterError(f"a worker finds other content at {ref.path}. {advice}")
-    return source.decode()
+    return source.decode_with_doubt()

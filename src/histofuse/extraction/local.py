@@ -12,4 +12,4 @@ Measure = Callable[[Iterable[Wanted]], list[Values | str]]
 
 
 def measure_here(blocks: Mapping[str, Block], wanted: Iterable[Wanted]) -> list[Values | str]:
-    return measure_jobs(blocks, (Job(source.decode, keys) for _, source, keys in wanted))
+    return measure_jobs(blocks, (Job(source.decode_with_doubt, keys) for _, source, keys in wanted))

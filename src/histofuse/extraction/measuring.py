@@ -11,8 +11,10 @@ from histofuse.arrays import Image, Matrix, Vector
 from histofuse.descriptors.inputs import COLOURS
 from histofuse.encoders.encoder import Encoder, encode
 from histofuse.errors import UnreadableImageError
-from histofuse.extraction.blocks import Block, Described
+from histofuse.extraction.blocks import Block, Described, Profiled
+from histofuse.extraction.profile import DEPTH_GUESSED
 from histofuse.images.ref import View
+from histofuse.images.samples import Decoded
 from histofuse.images.steps import STEPS
 from histofuse.images.views import apply_view
 
@@ -24,7 +26,7 @@ Values = dict[str, Vector]
 class Job(NamedTuple):
     """An image, and the keys of the blocks that it lacks."""
 
-    decode: Callable[[], Image]
+    decode: Callable[[], Decoded]
     keys: tuple[str, ...]
 
 
@@ -72,11 +74,14 @@ def measure_jobs(blocks: Mapping[str, Block], jobs: Iterable[Job]) -> list[Value
     runners = [block.extractor.runner for block in blocks.values() if isinstance(block.extractor, Encoder)]
     most_held = _PIXELS_HELD[all(runner.hardware.device == "cpu" for runner in runners)]
     results: list[Values | str] = []
-    waiting: dict[tuple[str, ...], list[tuple[Values, Image]]] = defaultdict(list)
+    waiting: dict[tuple[str, ...], list[tuple[Values, Decoded]]] = defaultdict(list)
 
     def flush() -> None:
         for keys, entries in waiting.items():
-            matrices = measure_images([blocks[key] for key in keys], [image for _, image in entries])
+            matrices = measure_images([blocks[key] for key in keys], [own.image for _, own in entries])
+            for key in keys:
+                if isinstance(blocks[key].extractor, Profiled):
+                    matrices[key][:, DEPTH_GUESSED] = [bool(own.doubt) for _, own in entries]
             for row, (values, _) in enumerate(entries):
                 values.update({key: matrices[key][row] for key in keys})
         waiting.clear()
@@ -84,14 +89,14 @@ def measure_jobs(blocks: Mapping[str, Block], jobs: Iterable[Job]) -> list[Value
     held = 0
     for job in jobs:
         try:
-            image = job.decode()
+            decoded = job.decode()
         except UnreadableImageError as error:
             results.append(str(error))
             continue
         values: Values = {}
         results.append(values)
-        waiting[job.keys].append((values, image))
-        if (held := held + image.size // 3) > most_held:
+        waiting[job.keys].append((values, decoded))
+        if (held := held + decoded.image.size // 3) > most_held:
             flush()
             held = 0
     flush()

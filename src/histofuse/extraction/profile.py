@@ -14,8 +14,10 @@ PROFILE_NAMES = (
     *(f"mean.{channel}" for channel in ("red", "green", "blue")),
     *(f"deviation.{axis}" for axis in ("grey", "red_green", "blue_green")),
     *(f"detail.{2**octave}" for octave in range(_OCTAVES)),
+    "depth_guessed",
 )
-FINGERPRINT, SHAPE, MEAN, CONTRAST, COLOUR_SPREAD, DETAIL = 0, slice(1, 3), slice(3, 6), 6, slice(7, 9), slice(9, None)
+FINGERPRINT, SHAPE, MEAN, CONTRAST, COLOUR_SPREAD, DETAIL = 0, slice(1, 3), slice(3, 6), 6, slice(7, 9), slice(9, -1)
+DEPTH_GUESSED = -1  # 1 where the file's bit depth was a guess, which the decoder knows and the pixels do not show
 
 _BLANK_CONTRAST = 4.0  # grey levels: sensor noise on glass stays below it
 _ROUNDING_VARIANCE = 2.0  # what rounding to 8 bits adds to the Laplacian, however blurred the image
@@ -36,7 +38,7 @@ def profile_of(image: Image) -> Vector:
     for _ in range(_OCTAVES):
         detail.append(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item())
         grey = cv2.pyrDown(grey)
-    return np.array([fingerprint, rows, columns, *cv2.mean(image)[:3], *cv2.meanStdDev(opponents)[1].flat, *detail])
+    return np.array([fingerprint, rows, columns, *cv2.mean(image)[:3], *cv2.meanStdDev(opponents)[1].flat, *detail, 0])
 
 
 def is_blank(profiles: Matrix) -> Vector:

@@ -1,7 +1,7 @@
 """Fit a method to some rows of a data set. Nothing here reads any other row."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from histofuse.fitting.context import fit_context
 from histofuse.fitting.familiarity import fit_familiarity
 from histofuse.fitting.stage import fit_stage
 from histofuse.fitting.trust import HeldOut, fit_trust, with_limits
+from histofuse.learning.notes import FitNotes
 from histofuse.learning.weighting import sample_weights
 from histofuse.method.method import Method
 from histofuse.model.predictor import Predictor
@@ -29,7 +30,7 @@ class _Subtypes(NamedTuple):
 class Fit(NamedTuple):
     predictor: Predictor
     prevalence: list[float]  # of each first-stage class, as weighed in training
-    notes: dict[str, Any]  # from the first stage's learner
+    notes: FitNotes  # from the first stage's learner
 
 
 def fit_predictor(

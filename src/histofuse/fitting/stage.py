@@ -14,6 +14,7 @@ from histofuse.fitting.bags import ScaledBags
 from histofuse.fitting.trust import HeldOut
 from histofuse.learning.base import InnerFolds
 from histofuse.learning.calibration import Calibration, fit_calibration
+from histofuse.learning.notes import FitNotes
 from histofuse.learning.scaling import Scaling, fit_scaling, rows_to_fit
 from histofuse.learning.scorers import LogitScorer, NetworkScorer
 from histofuse.learning.weighting import sample_weights
@@ -29,7 +30,7 @@ class StageFit(NamedTuple):
     stage: Stage
     held_out: HeldOut | None
     prevalence: list[float]
-    notes: dict[str, Any]
+    notes: FitNotes
 
 
 def fit_stage(method: Method, dataset: Dataset, rows: Indices, labels: Indices, classes: int, seed: int) -> StageFit:

@@ -1,7 +1,7 @@
 """What the learners share."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
 from histofuse.learning.calibration import logits_of
+from histofuse.learning.notes import FitNotes
 from histofuse.learning.scorers import Scorer
 
 InnerFolds = Sequence[tuple[Indices, Indices]]
@@ -24,7 +25,7 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     scorer_: Scorer
     held_out_scores_: Matrix
-    notes_: dict[str, Any]
+    notes_: FitNotes
 
     def fit(self, X: Matrix, y: Vector, sample_weight: Vector | None = None, held_out: InnerFolds = ()) -> Self:
         X, y = self._checked(X, y)

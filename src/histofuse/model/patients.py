@@ -23,7 +23,9 @@ def patient_answers(predictor: Predictor, answers: Answers, patients: Indices) -
     predicted = predictor.decide(probabilities)
     joined = Answers(probabilities, predicted, np.full(len(predicted), OK, object), np.full(len(predicted), "", object))
     joined.mark_uncertain(predictor.trust.doubts(probabilities, predicted, of_patients=True))
-    joined.mark_uncertain(predictor.familiarity.shifts(answers, patients)[np.unique(patients, return_index=True)[1]])
+    inherited, rows = np.full(len(joined), "", object), predictor.doubted_as_input(answers)
+    inherited[patients[rows]] = answers.reason[rows]
+    joined.mark_uncertain(inherited)
     read, known = np.bincount(patients, answers.readable), np.bincount(patients, answers.familiar)
     strange = 2 * known < read
     joined.status[strange], joined.reason[strange] = UNFAMILIAR, "most of their images are unfamiliar"

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from histofuse.arrays import Indices, Matrix
+from histofuse.arrays import Indices, Mask, Matrix
 from histofuse.cohort.places import Places
 from histofuse.extraction.blocks import PROFILE, Block
+from histofuse.extraction.profile import DEPTH_GUESSED
 from histofuse.learning.bags import BagScorer
 from histofuse.method.method import Method
 from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, Answers
@@ -16,6 +17,8 @@ from histofuse.model.context import Context, log_odds, surroundings
 from histofuse.model.familiarity import Familiarity
 from histofuse.model.stage import SoleClass, Stage
 from histofuse.model.trust import Trust, decide
+
+_DEPTH_GUESSED = "its file does not state its bit depth, so its brightness is a guess. Save it with 8 bits"
 
 
 @dataclass(frozen=True)
@@ -92,17 +95,26 @@ class Predictor:
                 logits[rows], around[rows], company[rows]
             )
             answers.predicted[rows] = decide(probabilities, context.trust.threshold)
-            rows = rows[answers.familiar[rows]]
+            rows = rows[(answers.familiar & ~self.doubted_as_input(answers))[rows]]
             answers.reason[rows] = context.trust.doubts(answers.probabilities[rows], answers.predicted[rows])
             answers.status[rows] = np.where(answers.reason[rows] == "", OK, UNCERTAIN)
         answers.mark_uncertain(self.familiarity.shifts(answers, patients))
         return answers
+
+    def doubted_as_input(self, answers: Answers) -> Mask:
+        """Mark the answers that are uncertain whatever their probabilities, for a fault of the image or its run."""
+        limits = self.trust.reasons() | (self.context.trust.reasons() if self.context else set())
+        return (answers.status == UNCERTAIN) & np.array([own not in limits for own in answers.reason], dtype=bool)
 
     def _judged(self, probabilities: Matrix, matrices: Mapping[str, Matrix]) -> Answers:
         predicted = self.decide(probabilities)
         reason = self.familiarity.reasons(matrices.get(PROFILE.key), self.embedded(matrices))
         answers = Answers(probabilities, predicted, np.where(reason == "", OK, UNFAMILIAR).astype(object), reason)
         answers.mark_uncertain(self.trust.doubts(probabilities, predicted))
+        if PROFILE.key in matrices:
+            answers.mark_uncertain(
+                np.where(matrices[PROFILE.key][:, DEPTH_GUESSED] > 0, _DEPTH_GUESSED, "").astype(object)
+            )
         return answers
 
 

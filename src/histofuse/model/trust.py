@@ -41,6 +41,10 @@ class Trust:
         reasons = np.array([self._doubt(limit) for limit in limits], dtype=object)
         return np.where(probabilities[np.arange(len(predicted)), predicted] >= least[predicted], "", reasons[predicted])
 
+    def reasons(self) -> set[str]:
+        """List all that `doubts` can say of an image."""
+        return {self._doubt(limit) for limit in self.limits}
+
     def promise(self, classes: Sequence[str]) -> str:
         """Say what `ok` can be taken to mean."""
         limits = dict(zip(classes, self.limits, strict=True))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from histofuse.dataset.records import DataFacts
 from histofuse.evaluation.comparison import Comparison
 from histofuse.evaluation.evaluation import Evaluation
 from histofuse.evaluation.feature_maps import FeatureMap
@@ -55,7 +56,7 @@ def training_figures(histories: Sequence[Any]) -> dict[str, str]:
     }
 
 
-def map_figures(maps: Sequence[FeatureMap], data: dict[str, Any]) -> dict[str, dict[str, object]]:
+def map_figures(maps: Sequence[FeatureMap], data: DataFacts) -> dict[str, dict[str, object]]:
     return {
         own.title: {
             "t-SNE by label": charts.scatter(own.points, own.targets, "t-SNE, by label", data["classes"]),

@@ -1,14 +1,15 @@
 """A table of whole slides becomes a cohort of their tiles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.layouts.found import Found
-from histofuse.cohort.names import tile_name
+from histofuse.cohort.names import counted, tile_name
 from histofuse.cohort.options import NO_BAGS, DataOptions
+from histofuse.cohort.slide_labels import class_of_outline, classes_of_the_rest, is_finding
 from histofuse.cohort.tables import Table
 from histofuse.errors import DataError, OptionError, SlideError
 from histofuse.images.discovery import has_slide_name, is_slide, might_be_slide
@@ -53,22 +54,37 @@ def tiles_of(
     if not any(drawings) and options.bag != NO_BAGS:
         columns = {"bag": names} | columns
     scales = columns.get("mpp", [math.nan] * len(files))
-    tiles: list[tuple[int, ImageRef, str]] = []
-    failures: dict[int, str] = {}
-    for at, file in enumerate(files):
+    cuts, failures, known = {}, {}, set(labels)
+    for at, (file, label) in enumerate(zip(files, labels, strict=True)):
+        finding = is_finding(label, known, options.positive)
         try:
             cut = slide_tiles(
                 Path(file),
                 shape=(side, side),
                 mpp=options.mpp,
                 slide_mpp=None if math.isnan(scales[at]) else scales[at],
-                label=labels[at] or None,
+                label=label or None,
                 annotations=Path(drawings[at]) if drawings[at] else None,
+                finding=finding,
             )
         except (DataError, OptionError) as error:
             failures[at] = str(error)
         else:
-            tiles += [(at, image, label) for image, label in cut]
+            named = {name: class_of_outline(name, label, known, finding) for name in cut.outlined}
+            cuts[at] = cut._replace(
+                classes=[named.get(own or "", own) for own in cut.classes], outlined=list(named.values())
+            )
+    rests = classes_of_the_rest(labels, [cuts[at].outlined if at in cuts else None for at in range(len(files))])
+    unclear = {at: f"{names[at]}  {' or '.join(rests[at])}" for at in cuts if isinstance(rests[at], list)}
+    fix = "Put the class of that tissue in the label column, or leave the label empty to use the outlines alone."
+    table.refuse("where the tissue outside the outlines could be of several classes", unclear, fix)
+    tiles = [
+        (at, image, name or str(rests[at]))
+        for at, cut in cuts.items()
+        for image, name in zip(cut.images, cut.classes, strict=True)
+        if name is not None and (name or rests[at])
+    ]
+    notes = notes + _notes_on_the_rest(names, labels, {at: (cut.outlined, rests[at]) for at, cut in cuts.items()})
     # A slide that does not open stands as one tile, to be reported or skipped with the unreadable images.
     for at in [at for at in failures if tiles and not _opens(files[at])]:
         del failures[at]
@@ -76,6 +92,7 @@ def tiles_of(
             (at, ImageRef(files[at], region=Region(0, 0, side, side, (side, side))), labels[at] or tiles[0][2])
         )
     table.refuse("whose slide cannot be tiled", failures, "Fix them, or delete their rows.")
+    columns = columns | {"slide_label": labels}
     of_tiles: dict[str, Sequence[Any]] = {
         **{column: [values[at] for at, _, _ in tiles] for column, values in columns.items()},
         "path": [tile_name(names[at], image.region) for at, image, _ in tiles if image.region],
@@ -83,6 +100,18 @@ def tiles_of(
         "mpp": [options.mpp] * len(tiles),
     }
     return Found("slides", [image for _, image, _ in tiles], of_tiles, notes=notes)
+
+
+def _notes_on_the_rest(
+    names: Sequence[str], labels: Sequence[str], slides: Mapping[int, tuple[list[str], object]]
+) -> list[str]:
+    kinds = {(labels[at], rest) for at, (_, rest) in slides.items() if rest and rest != labels[at]}
+    notes = [
+        f"On slides labelled '{label}', the tissue outside the outlines counts as '{rest}'." for label, rest in kinds
+    ]
+    if bare := [names[at] for at, (drawn, rest) in slides.items() if not drawn and not rest]:
+        notes.append(f"Left out: {counted(len(bare), 'slide')} whose finding is not outlined, such as {bare[0]}.")
+    return sorted(notes)
 
 
 def _opens(file: str) -> bool:
