@@ -99,3 +99,36 @@ def test_folders_of_slides_are_pointed_to_a_table(folder):
     (folder / "a.tif").rename(folder / "sorted/benign/a.tif")
     with pytest.raises(DataError, match="List them in a table"):
         load_cohort(folder / "sorted")
+
+
+@pytest.mark.parametrize(
+    ("label", "drawn", "others", "expected"),
+    [
+        ("malignant", "malignant", ["benign"], ["malignant", "benign"]),
+        ("Malignant", "Tumor", ["benign"], ["Malignant", "benign"]),
+        ("IDC", "Tumor", ["normal"], ["IDC", "normal"]),
+        ("tumour", None, ["normal"], ["tumour", "normal"]),
+        ("lobular", "lobular", ["fibroadenoma"], ["lobular", "fibroadenoma"]),
+        ("tumour", "tumour", ["normal", "dcis"], ["tumour", "normal"]),
+        ("tumour", "tumour", [], ["tumour", "not tumour"]),
+        ("benign", "malignant", [], ["malignant", "benign"]),
+        ("stroma", "Tumor", [], ["Tumor", "stroma"]),
+        ("benign", "benign", ["malignant"], ["benign", "benign"]),
+    ],
+)
+def test_the_tissue_outside_an_outlined_diagnosis_is_the_other_class(label, drawn, others, expected, folder):
+    (folder / "a.geojson").write_text(json.dumps([feature(drawn, [ring(0, 0, 100, 100)])]))
+    rows = [f"a.tif,{label},a.geojson", *(f"{name}.tif,{own}," for name, own in zip("bc", others, strict=False))]
+    table = written(folder, "\n".join(["path,label,annotations", *rows]))
+    options = DataOptions(mpp=0.5, tile=100, positive=label if label in ("IDC", "lobular") else None)
+    assert column(load_cohort(table, options), "label")[:2] == expected
+
+
+def test_the_rest_is_refused_only_where_it_could_be_of_several_classes(folder):
+    (folder / "a.geojson").write_text(json.dumps([feature("tumour", [ring(0, 0, 100, 100)])]))
+    heading = "path,label,annotations\na.tif,tumour,a.geojson\n"
+    with pytest.raises(DataError, match=r"several classes\n  row 2  a\.tif  benign or normal"):
+        load_cohort(written(folder, f"{heading}b.tif,benign,\nc.tif,normal,\n"), TILES)
+    cohort = load_cohort(written(folder, f"{heading}b.tif,normal,\nc.tif,tumour,\n"), TILES)
+    assert column(cohort, "label") == ["tumour", "normal", "normal", "normal"]
+    assert "1 slide whose finding is not outlined, such as c.tif" in cohort.notes[0]

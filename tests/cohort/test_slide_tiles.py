@@ -42,17 +42,19 @@ def drawn(slide, tmp_path):
         content = document if isinstance(document, str | bytes) else json.dumps(document)
         (tmp_path / "a.geojson").write_bytes(content if isinstance(content, bytes) else content.encode())
         grid = [["."] * 5 for _ in range(3)]
-        for ref, label in slide_tiles(slide, shape=(100, 100), mpp=0.5, annotations=tmp_path / "a.geojson", **options):
+        cut = slide_tiles(slide, shape=(100, 100), mpp=0.5, annotations=tmp_path / "a.geojson", **options)
+        for ref, name in zip(cut.images, cut.classes, strict=True):
+            label = "." if name is None else name or options.get("label", ".")
             grid[(ref.region.y - OFFSET[1]) // 100][(ref.region.x - OFFSET[0]) // 100] = label[0]
         return ["".join(row) for row in grid]
 
     return letters
 
 
-def test_one_label_goes_to_every_tissue_tile(slide):
+def test_without_outlines_every_tissue_tile_is_untouched(slide):
     tiles = slide_tiles(slide, shape=(100, 100), mpp=0.5, label="benign")
-    assert [label for _, label in tiles] == ["benign"] * 15
-    assert tiles[0][0].region == (*OFFSET, 100, 100, (100, 100))
+    assert tiles.classes == [""] * 15
+    assert tiles.images[0].region == (*OFFSET, 100, 100, (100, 100))
 
 
 def test_holes_and_multipolygons_count_from_the_scan_region(drawn):
@@ -135,8 +137,8 @@ def test_qupaths_ignored_classes_are_not_learned(drawn):
 @pytest.mark.parametrize(
     ("doubtful", "cause"),
     [
-        (feature(None, [ring(200, 0, 400, 200)]), "would become 'benign'"),
-        (feature("Tumor", ring(200, 0, 400, 200), "LineString"), "would become 'benign'"),
+        (feature(None, [ring(200, 0, 400, 200)]), "would count as not drawn"),
+        (feature("Tumor", ring(200, 0, 400, 200), "LineString"), "would count as not drawn"),
         (feature("Tumor", [ring(5000, 0, 6000, 300)]), "outside the slide"),
     ],
 )

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
+import tifffile
 from PIL import Image
 from scipy.special import expit
 from scipy.stats import binomtest, norm
@@ -232,3 +233,16 @@ def test_a_breakhis_model_knows_what_is_not_a_breakhis_field(recipe, data, tmp_p
     for (name, (_, word)), status, reason in zip(strangers.items(), table["status"], table["reason"], strict=True):
         assert (name, status, word in reason) == (name, "unfamiliar", True), reason
     assert histofuse.evaluate(data / "breakhis", recipe).metrics["by_status"]["unfamiliar"]["share"] <= 0.1
+
+
+def test_an_image_whose_depth_was_guessed_is_never_ok_and_nor_is_its_patient(many_patients, tmp_path):
+    model = histofuse.train(many_patients[0].parents[2], "three-channel+error_rate=0.25")
+    sure = histofuse.predict(model, many_patients).table.query("status == 'ok'").nlargest(1, "p_benign")["path"].item()
+    pixels = histofuse.read_image(sure).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "stated.tif", pixels * 257)
+    tifffile.imwrite(tmp_path / "guessed.tif", pixels * 128 + pixels // 2)
+    table = write_table(tmp_path / "t.csv", [("stated.tif", "a"), ("guessed.tif", "b")], ("path", "patient"))
+    for _ in ("measured", "cached"):
+        answers = histofuse.predict(model, table)
+        for own in (answers.table, answers.patient_table):
+            assert (own["status"].tolist(), "bit depth" in own["reason"][1]) == (["ok", "uncertain"], True)
