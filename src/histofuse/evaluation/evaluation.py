@@ -41,7 +41,7 @@ class Mistake(NamedTuple):
     predicted: str
     confidence: float
     tiles: Tiles | None = None  # of a bag
-    evidence: Vector | None = None  # each tile's probability of the class that the bag was called
+    evidence: Vector | None = None  # each tile's probability of the positive class or, of more classes, the answer
 
 
 @dataclass(frozen=True)
@@ -200,6 +200,7 @@ def _mistakes(tested: OutOfFold, outcomes: Outcomes) -> list[Mistake]:
         path, patient, label = (table[column][row] for column in ("path", "patient", "label"))
         mistake = Mistake(cohort.images[row], path, patient, label, cohort.classes[answer], sure)
         if isinstance(dataset, BagDataset):
-            mistake = mistake._replace(tiles=dataset.store.tiles(dataset.bags[row]), evidence=evidence[at][:, answer])
+            shown_class = evidence[at][:, 1 if outcomes.classes == 2 else answer]
+            mistake = mistake._replace(tiles=dataset.store.tiles(dataset.bags[row]), evidence=shown_class)
         mistakes.append(mistake)
     return mistakes
