@@ -39,12 +39,12 @@ if TYPE_CHECKING:
     from histofuse.workflows.slide import slide as slide
     from histofuse.workflows.train import train as train
     from histofuse.workflows.transformer import ImageFeatures as ImageFeatures
+else:  # a type checker that saw this would accept any name
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'histofuse' has no attribute '{name}'")
-    return getattr(import_module(f"histofuse.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'histofuse' has no attribute '{name}'")
+        return getattr(import_module(f"histofuse.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,7 @@
 """Rank several recipes on the same folds."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 from histofuse.errors import OptionError
 from histofuse.evaluation.comparison import Comparison, compare_methods
@@ -9,34 +9,46 @@ from histofuse.evaluation.experiment import Protocol, prepare
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import json_text, write_files
+from histofuse.workflows.declarations import CompareOptions, Location
 from histofuse.workflows.evaluate import FILES
-from histofuse.workflows.options import COMPUTE, DATA, SPLIT, Location, as_list, checked, command_line, sorted_options
+from histofuse.workflows.options import Options, as_list
+from histofuse.workflows.signatures import workflow
 
 
-def compare(
-    data: Location,
-    recipes: Sequence[Location | Recipe],
-    *,
-    out: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
-    by_magnification: bool = False,
-    test: Location | None = None,
-    **options: Any,
-) -> Comparison:
-    """`settings` changes every recipe; one of a recipe's own follows its name, as in `default+learner.C=4`."""
-    how = sorted_options(options, DATA + SPLIT + COMPUTE)
-    folder = out and check_folder(out, FILES, [data, test, *how.split.files], how.overwrite)
-    loaded = [load_recipe(recipe, settings) for recipe in as_list(recipes)]
+@workflow
+def compare(data: Location, recipes: Sequence[Location | Recipe], **options: Unpack[CompareOptions]) -> Comparison:
+    """Rank recipes on the same folds, and show which gaps are noise.
+
+    `settings` changes every recipe.
+
+    Parameters
+    ----------
+    data : path or DataFrame
+        A BreaKHis, PCam or IDC folder, folders by class, or a table with `path`, `label` and `patient`.
+
+    Returns
+    -------
+    Comparison
+        `.metrics` is the content of metrics.json, and `.table` has a row for each recipe.
+
+    Examples
+    --------
+    >>> comparison = histofuse.compare("cases.csv", ["colour-only", "three-channel"], folds=2)
+    >>> len(comparison.table)
+    2
+    """
+    how = Options("compare", options)
+    folder = how["out"] and check_folder(how["out"], FILES, [data, how["test"], *how.split.files], how["overwrite"])
+    loaded = [load_recipe(recipe, how["settings"]) for recipe in as_list(recipes)]
     if len(loaded) < 2 or len({recipe.name for recipe in loaded}) < len(loaded):
         raise OptionError("compare needs two or more recipes with different names. Pass --recipe for each.")
     experiment, methods, colour = prepare(
-        data, loaded, how.data, Protocol(how.split, bool(by_magnification), checked("test", test)), how.compute
+        data, loaded, how.data, Protocol(how.split, how["by_magnification"], how["test"]), how.compute
     )
     comparison = compare_methods(experiment, methods, colour, pictures=bool(folder))
     if folder:
         from histofuse.reports.evaluation_page import comparison_page
 
-        own = {"recipes": recipes, "settings": settings, "by_magnification": by_magnification, "test": test}
-        page = comparison_page(comparison, command_line("compare", [data], own | options | {"out": out}))
+        page = comparison_page(comparison, how.command_line(data, recipes=recipes))
         write_files(folder, dict(zip(FILES, (page, json_text(comparison.metrics), comparison.columns), strict=True)))
     return comparison

@@ -1,20 +1,42 @@
 """The real pipeline on synthetic images."""
 
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Unpack
 
 from histofuse.errors import OutputError
 from histofuse.evaluation.evaluation import Evaluation
 from histofuse.images.synthetic import SYNTHETIC_MARKER, write_synthetic_cohort
+from histofuse.recipe import Recipe
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import write_files
+from histofuse.workflows.declarations import DEFAULT_RECIPE, DemoOptions, Location
 from histofuse.workflows.evaluate import FILES, evaluate
-from histofuse.workflows.options import Location, checked
+from histofuse.workflows.options import Options
+from histofuse.workflows.signatures import workflow
 
 
-def demo(out: Location = "demo", recipe: str = "default", **options: Any) -> Evaluation:
-    """Make a synthetic cohort in `out`/synthetic, and evaluate `recipe` on it."""
-    folder = check_folder(out, FILES, overwrite=bool(checked("overwrite", options.get("overwrite"))))
+@workflow
+def demo(
+    out: Location = "demo", recipe: Location | Recipe = DEFAULT_RECIPE, **options: Unpack[DemoOptions]
+) -> Evaluation:
+    """Draw a small synthetic cohort, and evaluate a recipe on it.
+
+    Parameters
+    ----------
+    out : path
+        The folder for the report. The images go in its folder `synthetic`.
+
+    Returns
+    -------
+    Evaluation
+        As from `evaluate`.
+
+    Examples
+    --------
+    >>> len(histofuse.demo("demo", "colour-only", folds=2).predictions)
+    96
+    """
+    folder = check_folder(out, FILES, overwrite=Options("demo", options)["overwrite"])
     cohort, marker = folder / "synthetic", f"synthetic/{SYNTHETIC_MARKER}"
     if any(cohort.glob("[!.]*")) and not (folder / marker).exists():  # the marker would call them synthetic
         raise OutputError(f"{cohort} holds files that histofuse did not draw. Give another --out.")

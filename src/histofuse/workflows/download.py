@@ -5,7 +5,7 @@ from pathlib import Path
 from histofuse.downloads.download import dataset_named, download_dataset
 from histofuse.progress import log
 from histofuse.storage import user_path
-from histofuse.workflows.options import Location
+from histofuse.workflows.declarations import Location
 
 
 def download(dataset: str, *, out: Location) -> Path:

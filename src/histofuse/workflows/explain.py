@@ -1,7 +1,7 @@
 """Where a model found its evidence."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 from histofuse.cohort.inputs import Inputs, load_inputs, load_labels
 from histofuse.errors import UnreadableImageError
@@ -17,7 +17,9 @@ from histofuse.reports.destinations import ResultSetAsideError, check_folder, di
 from histofuse.reports.explanation_page import explanation_page
 from histofuse.reports.files import write_files
 from histofuse.reports.pages import render
-from histofuse.workflows.options import COMPUTE, Location, as_list, checked, sorted_options
+from histofuse.workflows.declarations import ExplainOptions, Location
+from histofuse.workflows.options import Options, as_list
+from histofuse.workflows.signatures import workflow
 
 
 class Explained(NamedTuple):
@@ -25,18 +27,34 @@ class Explained(NamedTuple):
     unreadable: list[dict[str, str]]
 
 
+@workflow
 def explain(
-    model: Location | Model,
-    paths: Location | Sequence[Location],
-    *,
-    out: Location | None = None,
-    reference: Location | None = None,
-    **options: Any,
+    model: Location | Model, paths: Location | Sequence[Location], **options: Unpack[ExplainOptions]
 ) -> Explained:
-    """With `out`, write a page for each image and an index.html. `reference` is labelled data to compare with."""
-    how = sorted_options(options, ("columns", "mpp", "tile", *COMPUTE))
-    reference, paths, compute = checked("reference", reference), as_list(paths), how.compute.local
-    folder = check_folder(out, ["index.html"], [model, *paths, reference], how.overwrite) if out else None
+    """Show where in each image a model found its evidence.
+
+    With `out`, write a page for each image and an index.html.
+
+    Parameters
+    ----------
+    model : path or Model
+        A .hfm file, or the result of `train` or `load_model`.
+    paths : path, DataFrame, array, or a list of paths or arrays
+        Images, folders, or one table with a `path` column. An array is uint8, of shape (rows, columns, 3).
+
+    Returns
+    -------
+    Explained
+        `.explanations` has one for each image, with its `.heat`. `.unreadable` lists the others.
+
+    Examples
+    --------
+    >>> len(histofuse.explain("model.hfm", "image.png").explanations)
+    1
+    """
+    how = Options("explain", options)
+    out, reference, paths, compute = how["out"], how["reference"], as_list(paths), how.compute.local
+    folder = check_folder(out, ["index.html"], [model, *paths, reference], how["overwrite"]) if out else None
     loaded, inputs = as_model(model), load_inputs(paths, how.data)
     labels = load_labels(paths, how.data, ["subtype", "label"] if loaded.card.target == "subtype" else ["label"])
     loaded, pages, unreadable, set_aside = loaded.for_work(compute, len(inputs.images)), {}, [], []

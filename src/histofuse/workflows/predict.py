@@ -1,7 +1,7 @@
 """A model's answer for each image."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 from histofuse.cohort.bags import load_bags
 from histofuse.cohort.inputs import load_inputs
@@ -15,15 +15,39 @@ from histofuse.model.predictions import Predictions
 from histofuse.reports.destinations import check_file
 from histofuse.reports.files import Columns, json_text, write_files
 from histofuse.storage import user_path
-from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, sorted_options
+from histofuse.workflows.declarations import Location, PredictOptions
+from histofuse.workflows.options import Options, as_list
+from histofuse.workflows.signatures import workflow
 
 
+@workflow
 def predict(
-    model: Location | Model, paths: Location | Sequence[Location], *, out: Location | None = None, **options: Any
+    model: Location | Model, paths: Location | Sequence[Location], **options: Unpack[PredictOptions]
 ) -> Predictions:
-    """`paths` is files, folders or one table. With patients, `<out>.patients.csv` has one answer for each."""
-    how, paths = sorted_options(options, (*INPUTS, "bag", *COMPUTE)), as_list(paths)
-    folder, name = check_file(out, [".csv"], [model, *paths], how.overwrite) if out else (None, "")
+    """Answer for each image, and say when the model is unsure.
+
+    With patients and `out`, `<out>.patients.csv` has one answer for each patient.
+
+    Parameters
+    ----------
+    model : path or Model
+        A .hfm file, or the result of `train` or `load_model`.
+    paths : path, DataFrame, array, or a list of paths or arrays
+        Images, folders, or one table with a `path` column. An array is uint8, of shape (rows, columns, 3).
+
+    Returns
+    -------
+    Predictions
+        `.table` has a row for each image or bag, `.patient_table` for each patient, and `.tile_table` for each tile
+        of a bag.
+
+    Examples
+    --------
+    >>> list(histofuse.predict("model.hfm", "image.png").table)
+    ['path', 'predicted', 'p_benign', 'p_malignant', 'status', 'reason']
+    """
+    how, paths = Options("predict", options), as_list(paths)
+    folder, name = check_file(how["out"], [".csv"], [model, *paths], how["overwrite"]) if how["out"] else (None, "")
     record, patients, tiles = (name[: -len(".csv")] + end for end in (".run.json", ".patients.csv", ".tiles.csv"))
     loaded = as_model(model)
     if loaded.card.bags is not None:

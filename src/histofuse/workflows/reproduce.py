@@ -1,8 +1,7 @@
 """A paper's experiments."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from histofuse.errors import OptionError
 from histofuse.progress import log
@@ -11,38 +10,53 @@ from histofuse.reports.files import json_text, write_files
 from histofuse.reports.reproduction_page import reproduction_columns, reproduction_page
 from histofuse.reproduction.paper import load_paper
 from histofuse.reproduction.reproduction import Plan
-from histofuse.workflows.options import COMPUTE, INPUTS, Location, as_list, command_line, sorted_options
+from histofuse.workflows.declarations import Location, ReproduceOptions
+from histofuse.workflows.options import Options, as_list
+from histofuse.workflows.results import Reproduction
+from histofuse.workflows.signatures import workflow
 
 FILES = ("report.html", "results.json", "tables.csv")
 
 
-def reproduce(
-    paper: str,
-    data: Location,
-    *,
-    out: Location | None = None,
-    tables: Sequence[str] = (),
-    rows: Sequence[str] = (),
-    estimate: bool = False,
-    **options: Any,
-) -> dict[str, Any]:
-    """The content of results.json or, with `estimate`, only the expected seconds. Finished rows are cached."""
-    how = sorted_options(options, (*INPUTS, "positive", "split", "folds", "repeats", "seed", *COMPUTE))
-    folder = check_folder(out, FILES, [data], how.overwrite) if out and not estimate else None
+@workflow
+def reproduce(paper: str, data: Location, **options: Unpack[ReproduceOptions]) -> Reproduction:
+    """Run a paper's experiments: as published, under its own protocol, and on new patients.
+
+    Finished rows are cached.
+
+    Parameters
+    ----------
+    paper : str
+        densenet-glcm, three-channel, hybrid-ann, multi-cnn or simple-cnn.
+    data : path or DataFrame
+        A BreaKHis, PCam or IDC folder, folders by class, or a table with `path`, `label` and `patient`.
+
+    Returns
+    -------
+    Reproduction
+        A dict with the content of results.json or, with `estimate`, only the expected seconds.
+
+    Examples
+    --------
+    >>> list(histofuse.reproduce("three-channel", "cases.csv", tables=["5"], rows=["APVEC"], estimate=True))
+    ['expected_seconds']
+    """
+    how = Options("reproduce", options)
+    folder = check_folder(how["out"], FILES, [data], how["overwrite"]) if how["out"] and not how["estimate"] else None
     if how.split.split not in ("patient", "holdout"):
         raise OptionError("here --split says how whole patients are held out: patient, or holdout for one split.")
-    chosen = load_paper(paper).narrowed([str(name) for name in as_list(tables)], as_list(rows))
-    plan = Plan.of(chosen, data, how.data, replace(how.split, repeats=1), options.get("repeats"), how.compute)
+    chosen = load_paper(paper).narrowed([str(name) for name in as_list(how["tables"])], as_list(how["rows"]))
+    plan = Plan.of(chosen, data, how.data, replace(how.split, repeats=1), how["repeats"], how.compute)
     seconds = plan.seconds()
     log.warning("Expect about %s, less whatever is cached.", _duration(seconds))
-    if estimate:
-        return {"expected_seconds": seconds}
+    if how["estimate"]:
+        return Reproduction(expected_seconds=seconds)
     result, maps = plan.run()
     if folder:
-        command = command_line("reproduce", [paper, data], {"tables": tables, "rows": rows, **options, "out": out})
+        command = how.command_line(paper, data)
         contents = reproduction_page(result, maps, command), json_text(result), reproduction_columns(result)
         write_files(folder, dict(zip(FILES, contents, strict=True)))
-    return result
+    return Reproduction(result)
 
 
 def _duration(seconds: float) -> str:

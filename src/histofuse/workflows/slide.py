@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Unpack
 
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
@@ -13,30 +13,40 @@ from histofuse.reports.slide_files import geojson, slide_page
 from histofuse.reports.slide_summary import SUMMARY, TILES, SlideSummary
 from histofuse.slidemap.mapping import SlideMap, map_slide
 from histofuse.slidemap.scale import find_slides, model_scale
-from histofuse.workflows.options import COMPUTE, Location, as_list, checked, sorted_options
+from histofuse.workflows.declarations import Location, SlideOptions
+from histofuse.workflows.options import Options, as_list
+from histofuse.workflows.results import Mapped
+from histofuse.workflows.signatures import workflow
 
 _ENDINGS = (TILES, ".geojson", ".html", ".run.json")
 
 
-class Mapped(NamedTuple):
-    maps: list[SlideMap]
-    unreadable: list[dict[str, str]]  # slides, and slides with damaged tiles
-    statements: list[str]  # what the model says of itself
+@workflow
+def slide(model: Location | Model, slides: Location | Sequence[Location], **options: Unpack[SlideOptions]) -> Mapped:
+    """Map a model's answers over whole slides.
 
+    With `out`, each slide's files and its row of summary.csv are written as it is finished.
 
-def slide(
-    model: Location | Model,
-    slides: Location | Sequence[Location],
-    *,
-    out: Location | None = None,
-    mpp: float | None = None,
-    model_mpp: float | None = None,
-    **options: Any,
-) -> Mapped:
-    """With `out`, each slide's files and its row of summary.csv are written as it is finished."""
-    how, slides = sorted_options(options, COMPUTE), as_list(slides)
-    mpp, model_mpp = checked("mpp", mpp), checked("model_mpp", model_mpp)
-    folder = check_folder(out, [], [model, *slides], how.overwrite) if out else None
+    Parameters
+    ----------
+    model : path or Model
+        A .hfm file, or the result of `train` or `load_model`.
+    slides : path, or a list of paths
+        Slide files, or folders of them.
+
+    Returns
+    -------
+    Mapped
+        `.maps` has one for each slide, with its `.summary()`.
+
+    Examples
+    --------
+    >>> [own.name for own in histofuse.slide("model.hfm", "case.tif").maps]
+    ['case']
+    """
+    how, slides = Options("slide", options), as_list(slides)
+    out, mpp, model_mpp = how["out"], how["mpp"], how["model_mpp"]
+    folder = check_folder(out, [], [model, *slides], how["overwrite"]) if out else None
     loaded = as_model(model).for_work(how.compute)
     tile_mpp = model_scale(loaded.card, model_mpp)
     paths, unreadable = find_slides(slides, mpp, how.compute.skip_unreadable)

@@ -1,8 +1,7 @@
 """Fit a recipe to a whole cohort."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from histofuse.cohort.groups import require_patients
 from histofuse.cohort.loading import load_cohort
@@ -17,31 +16,41 @@ from histofuse.model.model import Model
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import MODEL_SUFFIX, check_file
 from histofuse.reports.files import result_file
-from histofuse.workflows.options import COMPUTE, DATA, Location, checked, sorted_options
+from histofuse.workflows.declarations import DEFAULT_RECIPE, Location, TrainOptions
+from histofuse.workflows.options import Options
+from histofuse.workflows.signatures import workflow
 
 
-def train(
-    data: Location,
-    recipe: Location | Recipe = "default",
-    *,
-    out: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
-    sensitivity: float | None = None,
-    **options: Any,
-) -> Model:
-    """With `out`, save the model there. `sensitivity` sets the threshold that gave it on held-out patients."""
-    how = sorted_options(options, (*DATA, "split", "seed", *COMPUTE))
-    sensitivity = checked("sensitivity", sensitivity)
-    target = out and check_file(out, [MODEL_SUFFIX], [data], how.overwrite)
+@workflow
+def train(data: Location, recipe: Location | Recipe = DEFAULT_RECIPE, **options: Unpack[TrainOptions]) -> Model:
+    """Fit a recipe to every image of a cohort.
+
+    Parameters
+    ----------
+    data : path or DataFrame
+        A BreaKHis, PCam or IDC folder, folders by class, or a table with `path`, `label` and `patient`.
+
+    Returns
+    -------
+    Model
+        Its `.predict` answers for new images.
+
+    Examples
+    --------
+    >>> histofuse.train("cases.csv", "colour-only", out="colour.hfm").card.classes
+    ['benign', 'malignant']
+    """
+    how = Options("train", options)
+    target = how["out"] and check_file(how["out"], [MODEL_SUFFIX], [data], how["overwrite"])
     if how.split.split not in ("patient", "image"):
         raise OptionError("train uses every image. Its --split is patient, or image to ignore patients.")
-    loaded, cohort = load_recipe(recipe, settings), load_cohort(data, how.data)
+    loaded, cohort = load_recipe(recipe, how["settings"]), load_cohort(data, how.data)
     if by_patient := how.split.split == "patient":
         require_patients(cohort)
-    check_sensitivity(sensitivity, len(cohort.classes))
+    check_sensitivity(how["sensitivity"], len(cohort.classes))
     (method,) = methods_for([adapted(loaded, given_features(cohort), cohort.has_bags)], cohort.images, how.compute)
     dataset = replace(training_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
-    model = train_model(method, dataset, how.data, how.split.seed, sensitivity)
+    model = train_model(method, dataset, how.data, how.split.seed, how["sensitivity"])
     if target:
         with result_file(*target) as draft:
             model = save_model(model, draft)
