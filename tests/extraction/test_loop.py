@@ -39,10 +39,10 @@ def decodes(monkeypatch):
             self.ref, self.source = ref, real(ref)
             self.digest = self.source.digest
 
-        def decode(self):
+        def decode_with_doubt(self):
             with lock:
                 counts[self.ref.path] += 1
-            return self.source.decode()
+            return self.source.decode_with_doubt()
 
     monkeypatch.setattr(loop, "open_source", Counted)
     return counts

@@ -54,7 +54,7 @@ def test_another_kind_replaces_the_old_settings():
         ("three-channel+features.textur=none", "no 'textur' to remove. Did you mean 'texture'"),
         ("default+learner.C=-1", "learner.C: Input should be greater than 0"),
         ("default+learner.C=nan", "learner.C: Input should be"),
-        ("default+learner.kind=forest", "svm, ann or cnn"),
+        ("default+learner.kind=forest", "svm, ann, cnn or attention"),
         ("default+prepare=macenco", "Did you mean 'macenko'"),
         ("1-cnn+learner.kind=svm", "only a cnn learner"),
     ],

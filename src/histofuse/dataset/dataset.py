@@ -88,8 +88,8 @@ class Dataset:
 
     @cached_property
     def patients(self) -> Indices:
-        """A number for each image's patient or, without patient ids, for the image."""
-        column = self.cohort.table["patient" if self.cohort.has_patients else "path"]
+        """A number for each image's patient or, where the ids are not of people, for the image."""
+        column = self.cohort.table["path" if self.id_kind in ("none", "batch") else "patient"]
         return np.asarray(pd.factorize(column, sort=True)[0], dtype=np.intp)
 
     @cached_property
