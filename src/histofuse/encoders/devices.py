@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import platform
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -31,33 +30,36 @@ def choose_hardware(device: str, precision: str) -> Hardware:
         raise OptionError(f"--precision is full or fast, not '{precision}'.")
     if device == "auto":
         device = _best_device()
-    elif device != "cpu" and not _has(device):
-        raise OptionError(f"PyTorch finds no device '{device}' here. Use auto, cpu, cuda, cuda:N or mps.")
+    elif device != "cpu" and (fault := _fault_of(device)):
+        raise OptionError(f"PyTorch finds no device '{device}' that it can use here: {fault}. Use auto or cpu.")
     if device == "cpu" and precision == "fast":
         precision = "fast" if has_bfloat16() else "full"
     return Hardware(device, precision)
 
 
 def _best_device() -> str:
-    kinds = [kind for kind in ("cuda", "mps") if _might_have(kind)]
-    if kinds and not has_extra("torch"):
-        log.info("Using the CPU: %s", needs_extra("torch", "this machine's GPU"))
+    """CUDA if it works. Never MPS, which has known faults and has not been tried."""
+    if not _has_cuda_driver():
         return "cpu"
-    return next(filter(_has, kinds), "cpu")
+    if not has_extra("torch"):
+        log.info("Using the CPU: %s", needs_extra("torch", "this machine's GPU"))
+    elif fault := _fault_of("cuda"):
+        log.warning("Using the CPU, since this PyTorch cannot run on the GPU: %s.", fault)
+    else:
+        return "cuda"
+    return "cpu"
 
 
 @cache
-def _might_have(kind: str) -> bool:
-    if kind == "mps":
-        return sys.platform == "darwin" and platform.machine() == "arm64"
+def _has_cuda_driver() -> bool:
     try:
         return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0) == 0)
     except OSError:
         return False
 
 
-def _has(device: str) -> bool:
+def _fault_of(device: str) -> str | None:
     require_extra("torch", f"--device {device}")
-    from histofuse.encoders.pytorch.devices import has_device
+    from histofuse.encoders.pytorch.devices import fault_of
 
-    return has_device(device)
+    return fault_of(device)

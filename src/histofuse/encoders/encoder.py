@@ -33,11 +33,11 @@ class Encoder:
                 names += [f"{layer}.{pooling}.{channel}{cell}" for channel in range(channels) for cell in cells]
         return names
 
-    def pooled(self, maps: Sequence[Any]) -> Matrix:
+    def pooled(self, maps: Sequence[Matrix]) -> Matrix:
         """The vectors, from the maps of every layer of the network."""
         layers = self.runner.network.layers
         parts = [POOLINGS[name](maps[layers.index(layer)]) for layer in self.layers for name in self.poolings]
-        return np.hstack([on_host(part) for part in parts])
+        return np.hstack(parts)
 
 
 def on_host(values: Any) -> Matrix:

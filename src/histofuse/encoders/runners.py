@@ -10,7 +10,7 @@ from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import Network
 from histofuse.errors import HistofuseError, WeightsError
 
-Run = Callable[[Matrix], Sequence[Any]]  # maps are NumPy arrays, or tensors still on the GPU
+Run = Callable[[Matrix], Sequence[Matrix]]
 
 _PIXELS_IN_A_CPU_BATCH = 192 * 192  # more than this falls out of the core's own cache
 _LARGEST_PROTOBUF = 2_000_000_000
@@ -32,7 +32,7 @@ class Runner:
         on_cpu = max(1, _PIXELS_IN_A_CPU_BATCH // self.network.architecture.size**2)
         return on_cpu if self.hardware.device == "cpu" else 64
 
-    def __call__(self, pixels: Matrix) -> Sequence[Any]:
+    def __call__(self, pixels: Matrix) -> Sequence[Matrix]:
         try:
             with self._loading:
                 run = self._run

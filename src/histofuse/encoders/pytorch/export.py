@@ -1,6 +1,5 @@
 """Export a cut network to ONNX, keeping only the weights that run before the cut."""
 
-import threading
 import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -15,11 +14,11 @@ from torch.export import Dim
 from histofuse.encoders.binding import bind_weights, nodes_within
 from histofuse.encoders.network import EXPORT_VERSION, Network
 from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.devices import TORCH_LOCK
 from histofuse.errors import RecipeError
 from histofuse.storage import keep, kept
 
 _OPSET = 20  # the first with a Gelu operator: ONNX Runtime does not fuse the exporter's longhand for it
-_EXPORTING = threading.Lock()  # torch.export keeps its state in globals
 
 
 class _WeightsAsInputs(nn.Module):
@@ -55,7 +54,7 @@ def trace(cut: CutNetwork, free_axes: Mapping[str, tuple[int, ...]]) -> onnx.Mod
     """The ONNX graph whose inputs are `pixels` and each weight. `free_axes` of these may have any length."""
     weights = _weights(cut)
     free = {name: dict.fromkeys(free_axes.get(name, ()), Dim.DYNAMIC) for name in ["pixels", *weights]}
-    with _EXPORTING, torch.no_grad(), warnings.catch_warnings(action="ignore"):
+    with TORCH_LOCK, torch.no_grad(), warnings.catch_warnings(action="ignore"):
         program = torch.export.export(
             _WeightsAsInputs(cut).eval(),
             (cut.blank(), weights),

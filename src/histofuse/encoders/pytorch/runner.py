@@ -1,28 +1,32 @@
-"""A GPU, through PyTorch. Threads take turns at the device, and decode while they wait."""
+"""A GPU, through PyTorch. Threads take turns at the device, and decode and pool while they wait."""
 
-import threading
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 
 from histofuse.arrays import Matrix
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import Network
 from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.devices import Portions, copy_to, using
 
 
-def torch_run(network: Network, hardware: Hardware) -> Callable[[Matrix], Sequence[torch.Tensor]]:
-    device = torch.device(hardware.device)
-    cut = CutNetwork.rebuilt(network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    turn = threading.Lock()
+def torch_run(network: Network, hardware: Hardware) -> Callable[[Matrix], Sequence[Matrix]]:
+    """The maps come back to the host, so that no thread touches the device outside its turn."""
+    device, portions = hardware.device, Portions()
+    cut = CutNetwork.rebuilt(network)
+    with using(device):
+        cut.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def run(pixels: Matrix) -> Sequence[torch.Tensor]:
-        on_host = torch.from_numpy(pixels)
-        if device.type == "cuda":
-            on_host = on_host.pin_memory()
-        half = torch.autocast(device.type, torch.float16, enabled=hardware.precision == "fast")
-        # cuDNN would otherwise round to TF32, and full precision would not match a CPU.
-        with turn, torch.inference_mode(), half, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            return [maps.float() for maps in cut(on_host.to(device, non_blocking=True))]
+    def maps_of(pixels: Matrix) -> list[Matrix]:
+        half = torch.autocast(torch.device(device).type, torch.float16, enabled=hardware.precision == "fast")
+        with torch.inference_mode(), half:
+            return [maps.cpu().float().numpy() for maps in cut(copy_to(device, pixels))]
+
+    def run(pixels: Matrix) -> Sequence[Matrix]:
+        with using(device):
+            passes = portions.run(len(pixels), lambda parts: [maps_of(pixels[part]) for part in parts])
+        return [np.concatenate(layer) for layer in zip(*passes, strict=True)]
 
     return run

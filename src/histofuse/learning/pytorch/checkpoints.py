@@ -37,7 +37,7 @@ class Checkpoint:
     def record(self, epoch: Epoch) -> None:
         self.history.append(epoch)
         if self.best_epoch == len(self.history):
-            self._best = {name: tensor.clone() for name, tensor in self._network.state_dict().items()}
+            self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._network.state_dict().items()}
         moments = self._optimiser.state_dict()["state"]
         self._save(
             {f"now/{name}": tensor for name, tensor in self._network.state_dict().items()}

@@ -15,6 +15,7 @@ from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.encoders.network import LAST, LOGITS, POOL, Architecture
 from histofuse.encoders.pytorch.backbones import build_backbone
 from histofuse.encoders.pytorch.cutting import CutNetwork
+from histofuse.encoders.pytorch.devices import Portions, using
 from histofuse.encoders.pytorch.export import export
 from histofuse.encoders.pytorch.pretrained import load_pretrained
 from histofuse.errors import RecipeError
@@ -34,7 +35,7 @@ class _Trained(Learner):
         run = train(network, forward, examples, schedule, device, identity=self.get_params())
         self.notes_ |= {"history": [epoch._asdict() for epoch in run.history], "best_epoch": run.best_epoch}
         if len(examples.validation):
-            logits = logits_for(forward, examples.rows, examples.validation, "cpu").numpy()
+            logits = logits_for(forward, examples.rows, examples.validation, "cpu", Portions()).numpy()
             self.held_out_scores_[examples.validation] = logits[:, 1:] - logits[:, :1] if self._columns == 1 else logits
 
 
@@ -126,11 +127,13 @@ class PixelNetwork(_Trained):
 
     def seconds_an_image(self, width: int) -> float:
         """How long one image takes in training, measured on blanks."""
-        module = self._untrained(math.isqrt(width // 3), 2).to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        for _ in range(2):  # the first step also prepares the kernels
-            started = time.perf_counter()
-            module.logits(module.blank(self.batch).to(self.device)).sum().backward()
-            module.head.weight.grad.cpu()  # waits for a GPU
+        module = self._untrained(math.isqrt(width // 3), 2).train()
+        with using(self.device):
+            module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            for _ in range(2):  # the first step also prepares the kernels
+                started = time.perf_counter()
+                module.logits(module.blank(self.batch).to(self.device)).sum().backward()
+                module.head.weight.grad.cpu()  # waits for a GPU
         return (time.perf_counter() - started) / self.batch
 
     def _untrained(self, size: int, outputs: int) -> CutNetwork:

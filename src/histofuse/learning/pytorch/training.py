@@ -1,11 +1,11 @@
 """The one loop that trains every network: seeded, validated, and resumed from its last epoch if it was killed."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.encoders.pytorch.devices import TORCH_LOCK, Portions, copy_to, using
 from histofuse.errors import RecipeError
 from histofuse.extraction.rows import Rows
 from histofuse.learning.allocator import while_training
@@ -22,7 +23,6 @@ from histofuse.progress import progress
 
 TRAINING_VERSION = 1
 _VALUES_SCORED_AT_A_TIME = 500_000
-_seeding = threading.RLock()
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -51,7 +51,9 @@ class Examples:
 @contextmanager
 def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
     """Seed PyTorch, and leave the caller's own random state as it was. Threads share that state, so they take turns."""
-    with _seeding, torch.random.fork_rng(devices=[device] if device.startswith("cuda") else []):
+    kind = device.partition(":")[0]
+    forked = torch.random.fork_rng([]) if kind == "cpu" else torch.random.fork_rng([device], device_type=kind)
+    with TORCH_LOCK, forked:
         (torch if device != "cpu" else torch.default_generator).manual_seed(seed % 2**63)
         yield
 
@@ -63,34 +65,46 @@ def train(
 
     `identity` holds whatever changes the result besides the other arguments, such as the augmentation.
     """
-    network.to(device)
+    with using(device):
+        checkpoint = _train(network.to(device), forward, examples, schedule, device, identity)
+        network.cpu().eval()
+    return checkpoint
+
+
+def _train(
+    network: nn.Module, forward: Forward, examples: Examples, schedule: Schedule, device: str, identity: object
+) -> Checkpoint:
     if schedule.optimiser == "sgd":
         optimiser: torch.optim.Optimizer = torch.optim.SGD(network.parameters(), schedule.rate, momentum=0.9)
     else:
         optimiser = torch.optim.Adam(network.parameters(), schedule.rate, fused=True)
     checkpoint = Checkpoint(_key(network, examples, schedule, (identity, device)), network, optimiser)
-    history = checkpoint.history
+    history, learning, scoring = checkpoint.history, Portions(), Portions()
     steps = math.ceil(len(_draw(examples, schedule, 0)) / schedule.batch)
     with while_training.get()(), progress("Training", steps * (schedule.epochs - len(history))) as advance:
         while len(history) < schedule.epochs and len(history) - checkpoint.best_epoch != (schedule.patience or -1):
             network.train()
             with seeded(schedule.seed * 100_003 + len(history), device):
                 order = _draw(examples, schedule, len(history))
-                loss, gradient = _epoch(forward, optimiser, examples, order, schedule, device, advance)
+                loss, gradient = _epoch(forward, optimiser, examples, order, schedule, device, learning, advance)
             if not math.isfinite(loss):
                 raise RecipeError("training diverged: the loss is not a number. Lower the learner's `rate`.")
             network.eval()
-            checkpoint.record(Epoch(loss, gradient, *_validate(forward, examples, device)))
+            checkpoint.record(Epoch(loss, gradient, *_validate(forward, examples, device, scoring)))
     checkpoint.restore_best()
-    network.cpu().eval()
     return checkpoint
 
 
-def logits_for(forward: Forward, rows: Matrix | Rows, chosen: Indices, device: str) -> Tensor:
+def logits_for(forward: Forward, rows: Matrix | Rows, chosen: Indices, device: str, portions: Portions) -> Tensor:
+    """Score some rows, with a column for each class."""
+
+    def scored(batch: Matrix, parts: list[slice]) -> Tensor:
+        return torch.cat([forward(copy_to(device, batch[part])).cpu() for part in parts])
+
     step = max(8, _VALUES_SCORED_AT_A_TIME // rows[chosen[:1]].size)
+    batches = (rows[chosen[start : start + step]] for start in range(0, len(chosen), step))
     with torch.inference_mode():
-        parts = [forward(torch.from_numpy(rows[chosen[n : n + step]]).to(device)) for n in range(0, len(chosen), step)]
-    return _a_column_a_class(torch.cat(parts)).cpu()
+        return _a_column_a_class(torch.cat([portions.run(len(batch), partial(scored, batch)) for batch in batches]))
 
 
 def _a_column_a_class(logits: Tensor) -> Tensor:
@@ -115,30 +129,39 @@ def _epoch(
     order: Indices,
     schedule: Schedule,
     device: str,
+    portions: Portions,
     advance: Callable[[int], None],
 ) -> tuple[float, float]:
     """The mean loss, and the norm of the last gradient."""
-    total = torch.zeros((), device=device)
+
+    def backward(batch: list[Matrix], parts: list[slice]) -> Tensor:
+        """Sum the gradient over the parts, so that the step is the whole batch's however little fits."""
+        optimiser.zero_grad()
+        shares = []
+        for part in parts:
+            rows, targets, weights = (copy_to(device, values[part]) for values in batch)
+            with torch.autocast(rows.device.type, torch.bfloat16) if schedule.precision == "fast" else nullcontext():
+                logits = forward(rows)
+            losses = functional.cross_entropy(_a_column_a_class(logits.float()), targets, reduction="none")
+            share = (losses * weights).mean() * (len(rows) / len(batch[0]))
+            share.backward()
+            shares.append(share.detach())
+        return torch.stack(shares).sum()
+
+    total: Tensor | float = 0.0
     # Batches of nearly one size: batch normalisation fails on a last batch of one image.
     batches = np.array_split(order, math.ceil(len(order) / schedule.batch))
-    for rows, targets, weights in _loaded(examples, batches, device):
-        optimiser.zero_grad()
-        with torch.autocast(rows.device.type, torch.bfloat16) if schedule.precision == "fast" else nullcontext():
-            logits = forward(rows)
-        losses = functional.cross_entropy(_a_column_a_class(logits.float()), targets, reduction="none")
-        loss = (losses * weights).mean()
-        loss.backward()
+    for batch in _loaded(examples, batches, device):
+        total += portions.run(len(batch[0]), partial(backward, batch))
         optimiser.step()
-        total += loss.detach()
         advance(1)
     gradients = [weights.grad for weights in optimiser.param_groups[0]["params"] if weights.grad is not None]
     return float(total) / len(batches), float(nn.utils.get_total_norm(gradients))
 
 
-def _loaded(examples: Examples, batches: list[Indices], device: str) -> Iterator[list[Tensor]]:
-    def load(chosen: Indices) -> list[Tensor]:
-        parts = examples.rows[chosen], examples.targets[chosen], examples.weights[chosen].astype(np.float32)
-        return [torch.from_numpy(part).to(device) for part in parts]
+def _loaded(examples: Examples, batches: list[Indices], device: str) -> Iterator[list[Matrix]]:
+    def load(chosen: Indices) -> list[Matrix]:
+        return [examples.rows[chosen], examples.targets[chosen], examples.weights[chosen].astype(np.float32)]
 
     if device == "cpu":
         yield from map(load, batches)
@@ -151,10 +174,12 @@ def _loaded(examples: Examples, batches: list[Indices], device: str) -> Iterator
         yield upcoming.result()
 
 
-def _validate(forward: Forward, examples: Examples, device: str) -> tuple[float | None, float | None]:
+def _validate(
+    forward: Forward, examples: Examples, device: str, portions: Portions
+) -> tuple[float | None, float | None]:
     if not len(examples.validation):
         return None, None
-    logits = logits_for(forward, examples.rows, examples.validation, device)
+    logits = logits_for(forward, examples.rows, examples.validation, device, portions)
     targets, weights = torch.from_numpy(examples.targets[examples.validation]), examples.weights[examples.validation]
     losses, right = functional.cross_entropy(logits, targets, reduction="none"), logits.argmax(dim=1) == targets
     return float(np.average(losses.numpy(), weights=weights)), float(np.average(right.numpy(), weights=weights))
