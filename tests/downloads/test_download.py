@@ -6,8 +6,10 @@ import random
 import shutil
 import tarfile
 import threading
+import time
 import zipfile
 from dataclasses import replace
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -27,6 +29,13 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.starts.append(start)
+        if server.refusals:
+            status, wait = server.refusals.pop()
+            self.send_response(status)
+            if wait:
+                self.send_header("Retry-After", wait)
+            self.end_headers()
+            return
         body = server.files.get(self.path[1:])
         start *= server.honours_ranges
         if body is None or start >= len(body):
@@ -47,6 +56,8 @@ def server(monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.starts, server.honours_ranges = {}, [], True
     server.fails_at = server.bytes_each_time = None
+    server.refusals, server.waits = [], []
+    monkeypatch.setattr(time, "sleep", server.waits.append)
     server.url = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(download, "PUBLIC_SETS", {})
@@ -99,6 +110,28 @@ def test_dropped_connections_are_taken_up_again(server, tmp_path, summed):
     server.bytes_each_time = 10_000
     assert (download_dataset("set", tmp_path) / "top/a.png").read_bytes() == CONTENT
     assert server.starts == list(range(0, 50_001, 10_000))
+    assert server.waits == []
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_busy_server_is_waited_for_as_long_as_it_asks(server, tmp_path, status, as_date):
+    offer(server, "set.zip", zipped())
+    server.refusals = [(status, formatdate(time.time() + 600, usegmt=True) if as_date else "600")] * 2
+    assert (download_dataset("set", tmp_path) / "top/a.png").read_bytes() == CONTENT
+    assert server.waits == pytest.approx([600, 600], abs=60)
+
+
+@pytest.mark.parametrize(
+    ("wait", "waits", "words"),
+    [(None, [2, 4, 8, 16], "Wait a while"), ("soon", [2, 4, 8, 16], "Wait a while"), ("7200", [], "Wait 120 minutes")],
+)
+def test_a_server_that_stays_busy_is_given_up(server, tmp_path, wait, waits, words):
+    offer(server, "set.zip", zipped())
+    server.refusals = [(503, wait)] * 20
+    with pytest.raises(DownloadError, match=f"answers 503.*{words}"):
+        download_dataset("set", tmp_path)
+    assert server.waits == waits
 
 
 @pytest.mark.parametrize("honours_ranges", [True, False])
@@ -162,9 +195,10 @@ def test_pcam_takes_its_sums_from_the_record(server, tmp_path):
         with pytest.raises(DownloadError, match=cause):
             download_dataset("pcam", tmp_path)
     server.files["record"], server.starts = json.dumps({"files": entries}).encode(), []
+    server.refusals = [(429, "30")]
     folder = download_dataset("pcam", tmp_path)
     assert sorted(path.name for path in folder.glob("camelyon*")) == sorted(name.removesuffix(".gz") for name in names)
-    assert len(server.starts) == 2  # the record, and the one file that had failed
+    assert (server.waits, len(server.starts)) == ([30], 3)  # the record twice, and the one file that had failed
 
 
 def test_refusals_come_before_any_connection(server, tmp_path, monkeypatch):

@@ -4,11 +4,12 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
-from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 
 from histofuse.downloads.public_sets import PUBLIC_SETS, PublicSet
-from histofuse.downloads.transfer import Remote, connected, fetch, partial_path, require_space
+from histofuse.downloads.retrying import retried
+from histofuse.downloads.transfer import Remote, connected, fetch, partial_path, read_some, require_space
 from histofuse.downloads.unpacking import unpack
 from histofuse.errors import DownloadError, OptionError, OutputError, suggestion
 from histofuse.storage import user_path
@@ -74,18 +75,23 @@ def _bytes_to_come(remote: Remote, workshop: Path) -> int:
     return max((remote.size or 0) - held, 0)
 
 
+def _record_at(url: str) -> bytes:
+    content = b""
+    with connected(url) as response:
+        while len(content) < MOST_RECORD_BYTES and (chunk := read_some(response, MOST_RECORD_BYTES)):
+            content += chunk
+    return content
+
+
 def _as_recorded(files: Sequence[Remote], url: str) -> Sequence[Remote]:
     """The files with the sizes and sums of a Zenodo record. The record chooses no address and no file name."""
     try:
-        with connected(url) as response:
-            entries = {entry["key"]: entry for entry in json.loads(response.read(MOST_RECORD_BYTES))["files"]}
+        entries = {entry["key"]: entry for entry in json.loads(retried(url, lambda: _record_at(url)))["files"]}
         remotes = [Remote(file.url, int(entries[file.name]["size"]), entries[file.name]["checksum"]) for file in files]
         if not all(_CHECKSUM.fullmatch(str(remote.checksum)) for remote in remotes):
             raise ValueError("an unknown kind of checksum")
-    except (OSError, HTTPException) as error:
-        raise DownloadError(
-            f"cannot read the checksums at {url}: {error}. Check the connection, then retry."
-        ) from error
+    except HTTPError as error:
+        raise DownloadError(f"cannot read the checksums at {url}: {error}. Try later.") from error
     except (ValueError, KeyError, TypeError) as error:
         raise DownloadError(
             f"{url} does not give a size and a checksum for every file ({error}). Fetch them from Zenodo by hand."

@@ -9,13 +9,16 @@ from typing import NamedTuple
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+from histofuse.downloads.retrying import Interruption, retried
 from histofuse.errors import DownloadError
 from histofuse.progress import progress
 
 CHUNK_BYTES = 1 << 20
 TIMEOUT_SECONDS = 60
-FRUITLESS_ATTEMPTS = 3
 MOST_BYTES = 20_000_000_000  # of a file whose size is not known beforehand
+
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_CLOSED_EARLY = "the connection closed early"
 
 
 class Remote(NamedTuple):
@@ -29,8 +32,29 @@ class Remote(NamedTuple):
 
 
 def connected(url: str, start: int = 0) -> HTTPResponse:
+    """Open an address. A fault that may pass is an `Interruption`, and any other answer an `HTTPError`."""
     headers = {"User-Agent": "histofuse"} | ({"Range": f"bytes={start}-"} if start else {})
-    return urlopen(Request(url, headers=headers), timeout=TIMEOUT_SECONDS)
+    try:
+        return urlopen(Request(url, headers=headers), timeout=TIMEOUT_SECONDS)
+    except HTTPError as error:
+        error.close()
+        if error.code in _BUSY or error.code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            cause = f"the server answers {error.code} {error.reason}"
+            raise Interruption(cause, "Wait a while", error.headers.get("Retry-After")) from error
+        raise
+    except (OSError, HTTPException) as error:
+        raise Interruption(str(getattr(error, "reason", error))) from error
+
+
+def read_some(response: HTTPResponse, most: int) -> bytes:
+    """Read what has arrived, and nothing at the end."""
+    try:
+        chunk = response.read1(most)
+    except (OSError, HTTPException) as error:
+        raise Interruption(str(error) or type(error).__name__) from error
+    if not chunk and response.length:
+        raise Interruption(_CLOSED_EARLY)
+    return chunk
 
 
 def require_space(folder: Path, needed: int) -> None:
@@ -51,14 +75,7 @@ def fetch(remote: Remote, folder: Path) -> Path:
     if path.exists():
         return path
     partial.touch()
-    farthest, fruitless = partial.stat().st_size, 0
-    while cause := _continue(remote, partial):
-        reached = partial.stat().st_size
-        farthest, fruitless = (reached, 0) if reached > farthest else (farthest, fruitless + 1)
-        if fruitless == FRUITLESS_ATTEMPTS:
-            raise DownloadError(
-                f"cannot download {remote.url}: {cause}. Check the connection and run this again: it will resume."
-            )
+    retried(remote.url, lambda: _continue(remote, partial), headway=lambda: partial.stat().st_size)
     if not _matches(remote, partial):
         partial.unlink()
         raise DownloadError(
@@ -68,42 +85,34 @@ def fetch(remote: Remote, folder: Path) -> Path:
     return partial.replace(path)
 
 
-def _continue(remote: Remote, partial: Path) -> str | None:
-    """Add to the partial file over one connection. Returns why it is still incomplete, if it is."""
+def _continue(remote: Remote, partial: Path) -> None:
+    """Complete the partial file over one connection."""
     start = partial.stat().st_size
     if remote.size is not None and start >= remote.size:
-        return None
+        return
     try:
         response = connected(remote.url, start)
     except HTTPError as error:
-        error.close()
         if start and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            return None
-        if error.code >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            return f"the server answers {error.code} {error.reason}"
+            return
         raise DownloadError(
             f"{remote.url} answers {error.code} {error.reason}. Try later, or fetch the data from its authors' page."
         ) from error
-    except (OSError, HTTPException) as error:
-        return str(getattr(error, "reason", error))
     with response:
         # A server that ignores the range sends the file from its beginning.
-        return _receive(remote, response, partial, start if response.status == HTTPStatus.PARTIAL_CONTENT else 0)
+        _receive(remote, response, partial, start if response.status == HTTPStatus.PARTIAL_CONTENT else 0)
 
 
-def _receive(remote: Remote, response: HTTPResponse, partial: Path, start: int) -> str | None:
+def _receive(remote: Remote, response: HTTPResponse, partial: Path, start: int) -> None:
     coming = response.length or max((remote.size or 0) - start, 0)
     require_space(partial.parent, coming)
     with partial.open("ab" if start else "wb") as file, progress(remote.name, coming) as advance:
         while file.tell() <= (remote.size or MOST_BYTES):
-            try:
-                chunk = response.read1(CHUNK_BYTES)
-            except (OSError, HTTPException) as error:
-                return str(error) or type(error).__name__
-            if not chunk:
-                return "the connection closed early" if file.tell() < start + coming else None
+            if not (chunk := read_some(response, CHUNK_BYTES)):
+                if file.tell() < start + coming:
+                    raise Interruption(_CLOSED_EARLY)
+                return
             advance(file.write(chunk))
-    return None
 
 
 def _matches(remote: Remote, path: Path) -> bool:
