@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import URLError
 
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -13,10 +14,14 @@ import torch
 import torchvision
 
 from histofuse.encoders.catalogue import ENCODERS
+from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import Architecture
+from histofuse.encoders.pytorch import pretrained
 from histofuse.encoders.pytorch.backbones import build_backbone
+from histofuse.encoders.pytorch.cutting import CutNetwork
 from histofuse.encoders.pytorch.pretrained import load_pretrained
 from histofuse.encoders.pytorch.small_cnns import ByteDropout, MultiCnn, SimpleCnn
+from histofuse.encoders.runners import Runner
 from histofuse.encoders.store import cut_encoder
 from histofuse.errors import RecipeError, WeightsError
 from histofuse.recipe import load_recipe
@@ -114,6 +119,64 @@ def test_timm_accepts_the_arguments_of_the_gated_encoders(entry, name):
         )
     assert network.patch_embed.img_size == (224, 224)
     assert (type(network.blocks[0].mlp).__name__ == "Mlp") == (entry == "uni")
+
+
+# What their configs on the hub state, and what their model cards add.
+GATED = {
+    "uni": ("vit_large_patch16_224", {}, {"init_values": 1e-5}),
+    "virchow2": (
+        "vit_huge_patch14_224",
+        {"img_size": 224, "init_values": 1e-5, "num_classes": 0, "reg_tokens": 4, "mlp_ratio": 5.3375}
+        | {"global_pool": "", "dynamic_img_size": True},
+        {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU},
+    ),
+}
+
+
+@pytest.mark.parametrize(("encoder", "size", "patch"), [("uni", 96, 16), ("virchow2", 84, 14)])
+def test_gated_encoders_at_other_sizes_equal_timms_own_resampling(encoder, size, patch, tmp_path, monkeypatch):
+    """The networks are narrowed to one block, and have random weights."""
+    name, stated, added = GATED[encoder]
+    stated = stated | {"embed_dim": 80, "depth": 1, "num_heads": 2, "mlp_ratio": 4}
+    theirs = timm.create_model(name, **stated | added | {"num_classes": 0, "dynamic_img_size": True}).eval()
+    torch.nn.init.normal_(theirs.pos_embed)
+    torch.nn.init.ones_(theirs.blocks[0].ls1.gamma)
+    torch.save(theirs.state_dict(), tmp_path / "pytorch_model.bin")
+    safetensors.torch.save_file(theirs.state_dict(), tmp_path / "model.safetensors")
+    facts = {"input_size": [3, 224, 224], "fixed_input_size": False, "custom_load": encoder == "uni", "num_classes": 0}
+    config = {"architecture": name, "model_args": stated, "pretrained_cfg": facts}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr(pretrained, "hub_file", lambda _, file: tmp_path / file)
+    network = cut_encoder(encoder, ["pool", "last"], size)
+    pixels = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), dtype=np.uint8)
+    normalised = (pixels / 255 - network.architecture.mean) / network.architecture.deviation
+    tokens = theirs.forward_features(torch.tensor(normalised).float().permute(0, 3, 1, 2)).detach()
+    pool, last = Runner(network, Hardware())(pixels)
+    np.testing.assert_allclose(pool[:, :, 0, 0], tokens[:, 0], atol=1e-3)
+    np.testing.assert_allclose(last.reshape(2, 80, -1).swapaxes(1, 2), tokens[:, theirs.num_prefix_tokens :], atol=1e-3)
+    for other in (2 * patch, 160, 168, 256):  # some are no multiple of the patch
+        cut = CutNetwork(*load_pretrained(encoder, other), ["last"])
+        assert cut(cut.blank())[0].shape == (2, 80, other // patch, other // patch)
+
+
+def test_loading_leaves_transformers_as_talkative_as_it_was(tmp_path, capfd):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ViTConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+    transformers.ViTForImageClassification(config).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text("{}")
+    capfd.readouterr()
+    load_pretrained(str(tmp_path))
+    assert capfd.readouterr().err == ""
+    assert transformers.logging.get_verbosity() == transformers.logging.WARNING
+    list(transformers.logging.tqdm([1], desc="theirs"))
+    assert "theirs" in capfd.readouterr().err
+
+
+def test_a_folder_with_only_a_pickled_checkpoint_says_what_to_do(tiny_encoder, tmp_path):
+    shutil.copy(tiny_encoder / "config.json", tmp_path)
+    (tmp_path / "pytorch_model.bin").touch()
+    with pytest.raises(WeightsError, match=r"save them as one model\.safetensors"):
+        load_pretrained(str(tmp_path))
 
 
 def test_a_description_cannot_make_a_library_read_a_file():

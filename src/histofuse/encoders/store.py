@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cache
 
 import xxhash
 
@@ -33,15 +34,27 @@ def cut_encoder(
     return network
 
 
-def _prepared(encoder: str, layers: Sequence[str], size: int | None, architecture: str | None) -> Network:
-    from histofuse.encoders.shipped import shipped_layers, shipped_network
+def require_cuttable(encoder: str, layers: Sequence[str], architecture: str | None = None) -> None:
+    """Refuse a cut that needs PyTorch where there is none. Nothing is downloaded."""
+    if not has_extra("torch"):
+        offered = _offered(encoder, architecture)
+        if others := [layer for layer in layers if layer not in offered]:
+            raise _refusal(encoder, others[0], offered)
 
-    offered = [] if architecture else shipped_layers(encoder)
-    others = [layer for layer in layers if layer not in offered]
-    if others and not has_extra("torch"):
-        raise _refusal(encoder, others[0], offered)
+
+@cache
+def _offered(encoder: str, architecture: str | None) -> list[str]:
+    from histofuse.encoders.shipped import shipped_layers
+
+    return [] if architecture else shipped_layers(encoder)
+
+
+def _prepared(encoder: str, layers: Sequence[str], size: int | None, architecture: str | None) -> Network:
+    from histofuse.encoders.shipped import shipped_network
+
+    require_cuttable(encoder, layers, architecture)
     log.info("Preparing %s; this is done once", encoder)
-    if not others:
+    if set(layers) <= set(_offered(encoder, architecture)):
         return shipped_network(encoder, layers, size)
     from histofuse.encoders.pytorch.cutting import CutNetwork
     from histofuse.encoders.pytorch.export import export

@@ -13,7 +13,7 @@ from histofuse.encoders.devices import Hardware
 from histofuse.encoders.encoder import Encoder
 from histofuse.encoders.network import LOGITS, Network
 from histofuse.encoders.runners import Runner
-from histofuse.encoders.store import cut_encoder
+from histofuse.encoders.store import cut_encoder, require_cuttable
 from histofuse.errors import UnreadableImageError
 from histofuse.extraction.blocks import Block, Described, Given, Pixels
 from histofuse.extraction.options import Compute
@@ -128,12 +128,24 @@ def runners_of(networks: dict[str, Network], hardware: Hardware) -> dict[str, Ru
     return {name: by_digest[network.digest] for name, network in networks.items()}
 
 
+def require_install(recipe: Recipe) -> None:
+    """Refuse a recipe that needs an absent extra. Nothing is downloaded."""
+    _require_training(recipe)
+    for block in recipe.features.values():
+        if isinstance(block, EncoderBlock):
+            require_cuttable(block.encoder, layers_of(block), block.architecture)
+
+
+def _require_training(recipe: Recipe) -> None:
+    if recipe.fine_tunes or recipe.learner.uses_torch:
+        require_extra("torch", f"the recipe {recipe.name} trains a network, which")
+
+
 def require_weights(recipe: Recipe, frozen: bool = True) -> None:
     """Load the weights that a fold will train, and with `frozen` the others, so that a failure comes early."""
+    _require_training(recipe)
     blocks = [block for block in recipe.features.values() if isinstance(block, EncoderBlock)]
     sources = [(block.encoder, block.architecture) for block in blocks if block.finetune]
-    if sources or recipe.learner.uses_torch:
-        require_extra("torch", f"the recipe {recipe.name} trains a network, which")
     for block in blocks:
         if frozen and not block.finetune:
             cut_encoder(block.encoder, sorted(layers_of(block)), block.size, block.architecture)

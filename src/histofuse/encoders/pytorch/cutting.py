@@ -115,7 +115,10 @@ class CutNetwork(nn.Module):
         return value.permute(0, 3, 1, 2) if channels_last else value
 
     def grid_side(self, tokens: int) -> int:
-        return math.isqrt(tokens)
+        # On a grid of 2 × 2, the class token and four registers would pass for a third row and column.
+        patches = tokens - getattr(self.backbone, "num_prefix_tokens", 0)
+        stated = getattr(getattr(self.backbone, "patch_embed", None), "num_patches", None)
+        return math.isqrt(patches if patches == stated else tokens)
 
     def _source(self, layer: str) -> str:
         return self.architecture.aliases.get(layer, layer)

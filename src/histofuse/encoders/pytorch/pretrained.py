@@ -1,7 +1,8 @@
 """Find an encoder's weights and config, and load them. A failure is an error, never random weights."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,10 +12,11 @@ import torch
 from torch import nn
 
 from histofuse.encoders.catalogue import ENCODERS, Entry, entry_of, local_weights
-from histofuse.encoders.hub import download_failure, hub_file
+from histofuse.encoders.hub import NO_SAFETENSORS, download_failure, hub_file
 from histofuse.encoders.network import IMAGENET_DEVIATION, IMAGENET_MEAN, Architecture
 from histofuse.encoders.pytorch.backbones import build_backbone, import_transformers, timm_arguments
-from histofuse.errors import GatedWeightsError, MissingExtraError, UnknownEncoderError, WeightsError, suggestion
+from histofuse.encoders.pytorch.devices import TORCH_LOCK
+from histofuse.errors import MissingExtraError, UnknownEncoderError, WeightsError, suggestion
 from histofuse.storage import user_path
 
 Loaded = tuple[Architecture, nn.Module]
@@ -27,11 +29,7 @@ def load_pretrained(encoder: str, size: int | None = None, architecture: str | N
     entry = replace(entry, size=size or entry.size, architecture=architecture or entry.architecture)
     try:
         described, backbone = _load(entry)
-    except MissingExtraError:
-        raise
-    except WeightsError as error:
-        if entry.gated and not isinstance(error, GatedWeightsError):
-            raise WeightsError(f"{error}\n{entry.source} is gated: it needs granted access and HF_TOKEN.") from error
+    except (MissingExtraError, WeightsError):
         raise
     except Exception as error:  # the libraries raise many kinds for a file that does not fit
         cause = " ".join(str(error).split())[:300]
@@ -45,6 +43,8 @@ def _load(entry: Entry) -> Loaded:
         return _from_torchvision(entry)
     local = user_path(entry.source)
     if local.is_dir() and local_weights(entry.source):
+        if not (local / entry.file).is_file():
+            raise WeightsError(f"{local} has no {entry.file}.\n{NO_SAFETENSORS}")
         return _from_files(entry, local.joinpath)
     if local.suffix == ".safetensors":
         if not local.is_file():
@@ -86,19 +86,23 @@ def _from_timm(entry: Entry, config: dict[str, Any], weights: Path) -> Loaded:
     name = tagged.partition(".")[0]
     if not timm.is_model(name):
         raise WeightsError(f"timm has no model '{name}'. Check the name, or upgrade timm.")
-    facts = timm.models.get_pretrained_cfg(tagged).to_dict() | config.get("pretrained_cfg", {})
+    registered = timm.models.get_pretrained_cfg(tagged)
+    facts = registered.to_dict() | config.get("pretrained_cfg", {})
     size = entry.size or facts["input_size"][-1]
     classes = config.get("num_classes", 0)
     arguments = {"num_classes": classes, **config.get("model_args", {}), **entry.arguments}
-    if facts["fixed_input_size"]:
+    # A config may call a transformer's size free because it can resample its positions at each call.
+    # That cannot be exported, so they are resampled once, as the weights load.
+    if registered.fixed_input_size or facts["fixed_input_size"] or "img_size" in arguments:
         arguments["img_size"] = size
+        arguments.pop("dynamic_img_size", None)
     overlay = {"file": str(weights), "custom_load": False, "num_classes": classes or facts["num_classes"]}
     backbone = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **timm_arguments(arguments))
     return Architecture("timm", name, size, arguments, tuple(facts["mean"]), tuple(facts["std"])), backbone
 
 
 def _from_transformers(entry: Entry, config: dict[str, Any], fetch: Fetch) -> Loaded:
-    transformers = import_transformers()
+    import_transformers()  # refuse before any download
     import safetensors.torch
 
     processor = {} if entry.mean and entry.size else json.loads(fetch("preprocessor_config.json").read_bytes())
@@ -113,16 +117,30 @@ def _from_transformers(entry: Entry, config: dict[str, Any], fetch: Fetch) -> Lo
     )
     with torch.device("meta"):
         empty = build_backbone(described)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     state = safetensors.torch.load_file(fetch(entry.file))
-    backbone, outcome = type(empty).from_pretrained(  # type: ignore[attr-defined]
-        None, config=empty.config, state_dict=state, dtype=torch.float32, output_loading_info=True
-    )
+    with _quiet_transformers():
+        backbone, outcome = type(empty).from_pretrained(  # type: ignore[attr-defined]
+            None, config=empty.config, state_dict=state, dtype=torch.float32, output_loading_info=True
+        )
     # A pooler is never run here, and checkpoints made for classification have none.
     if missing := sorted(key for key in outcome["missing_keys"] if not key.startswith("pooler.")):
         raise WeightsError(f"{entry.source} lacks weights such as {missing[0]}. Check that its config matches.")
     return described, backbone
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Silence its report and its bar while weights load. `disable_progress_bar` would also reset the hub's bars."""
+    logging = import_transformers().logging
+    with TORCH_LOCK:
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()
+        hook = logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
+        try:
+            yield
+        finally:
+            logging.set_tqdm_hook(hook)
+            logging.set_verbosity(verbosity)
 
 
 def _from_torchvision(entry: Entry) -> Loaded:
