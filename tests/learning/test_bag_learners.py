@@ -55,17 +55,18 @@ def scores_of(learner, bags):
     return np.array([learner.scorer_(bags[bag]) for bag in range(len(bags))])
 
 
-@each_learner
+@pytest.mark.parametrize("name", LEARNERS)
 @pytest.mark.parametrize("classes", [2, 3])
-def test_new_bags_and_their_telling_tiles_are_found(make, classes):
-    learner = fitted(make(), *synthetic(0, classes=classes))
-    bags, targets = synthetic(1, classes=classes)
+def test_new_bags_and_their_telling_tiles_are_found(name, classes):
+    share = 0.1 if name.endswith("top") else 0.5
+    learner = fitted(LEARNERS[name](), *synthetic(0, share=share, classes=classes))
+    bags, targets = synthetic(1, share=share, classes=classes)
     scores = scores_of(learner, bags)
     assert scores.shape == learner.held_out_scores_.shape == (60, 1 if classes == 2 else 3)
     assert (logits_of(scores).argmax(axis=1) == targets).mean() > 0.9
     for target in range(1, classes):
         tiles = [logits_of(learner.scorer_.tile_scores(bags[bag])) for bag in np.flatnonzero(targets == target)]
-        assert roc_auc_score(np.tile(np.arange(20) < 10, len(tiles)), np.vstack(tiles)[:, target]) > 0.85
+        assert roc_auc_score(np.tile(np.arange(20) < 20 * share, len(tiles)), np.vstack(tiles)[:, target]) > 0.85
     json.dumps(learner.notes_, allow_nan=False)
 
 
@@ -104,8 +105,9 @@ def test_shuffled_labels_give_chance(name):
         ({"share": 1, "shift": 0.8, "stain": 0.1}, "mean"),
         ({"share": 0.1, "shift": 6, "stain": 0.5, "size": 30}, "top"),
         ({"share": 0.01, "shift": 6, "stain": 0.3, "size": 1000}, "top"),
+        ({"share": 0.1, "shift": 6, "stain": 0.5, "size": 30, "width": 96}, "top"),
     ],
-    ids=["fills the bag", "a tenth", "a hundredth"],
+    ids=["fills the bag", "a tenth", "a hundredth", "a tenth of normalised tiles"],
 )
 def test_auto_takes_the_pooling_that_suits_the_finding(data, pooling):
     learner = fitted(BagSVM(squared()), *synthetic(0, **data))

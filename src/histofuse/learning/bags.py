@@ -75,19 +75,41 @@ class MeanScorer:
 
 
 @dataclass(frozen=True)
+class SoftNormalisation:
+    """Moves tiles towards a sphere about the centre, so that odd ones, such as fat or folds, lie no further out.
+
+    Part of each tile's distance is kept: with few features it says as much as the direction does.
+    """
+
+    centre: Vector
+    radius: float
+    softness: float  # 0 puts every tile on the sphere, and 1 moves none
+
+    def __call__(self, tiles: Matrix) -> Matrix:
+        centred = tiles - self.centre
+        squares = np.einsum("ij,ij->i", centred, centred) / self.radius**2
+        centred /= np.sqrt(self.softness + (1 - self.softness) * squares)[:, None]
+        return centred
+
+
+@dataclass(frozen=True)
 class TopScorer:
     """Scores each tile, and averages the highest `share` of the scores in each column."""
 
+    normalisation: SoftNormalisation
     scorer: KernelScorer | LayeredScorer
     share: float
     margins: LayeredScorer  # linear, from those averages to the bag's scores
 
     def __call__(self, tiles: Matrix) -> Vector:
-        return np.asarray(self.margins(top_mean(in_pieces(self.scorer, tiles), self.share)[None])[0])
+        return np.asarray(self.margins(top_mean(in_pieces(self._scores, tiles), self.share)[None])[0])
 
     def tile_scores(self, tiles: Matrix) -> Matrix:
         """What a bag would score if it held that tile alone."""
-        return self.margins(in_pieces(self.scorer, tiles))
+        return self.margins(in_pieces(self._scores, tiles))
+
+    def _scores(self, tiles: Matrix) -> Matrix:
+        return self.scorer(self.normalisation(tiles))
 
 
 @dataclass(frozen=True)

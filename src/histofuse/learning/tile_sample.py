@@ -9,7 +9,7 @@ import numpy as np
 from histofuse.arrays import Indices, Matrix
 from histofuse.learning.bags import Bags, in_pieces
 
-MOST_VALUES = 100_000_000  # 400 MB
+MOST_VALUES = 40_000_000  # 160 MB
 
 
 @dataclass(frozen=True)

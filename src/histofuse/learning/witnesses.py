@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from histofuse.arrays import ROWS_AT_A_TIME, Matrix
+from histofuse.arrays import ROWS_AT_A_TIME, Mask, Matrix
 from histofuse.learning.tile_sample import TileSample
 
-_ROUNDS = 12
+_ROUNDS = 40
 _TEMPERATURE = 0.5  # in standard deviations of the tiles' scores
 _STEP = 0.5  # how far the targets move in a round
-_BALANCING_STEPS = 5
-_FINAL_RIDGE = 3.0
+_PUSH = 0.1  # how far below zero the top tiles of a negative bag are aimed
+_BALANCING_STEPS = 4
+_WITNESS_WEIGHT = 3.0
+_FINAL_COST = 0.4  # more ridge once the witnesses are settled
 
 
 class WitnessRegression:
@@ -19,58 +21,57 @@ class WitnessRegression:
     """
 
     def __init__(self, sample: TileSample, costs: Matrix) -> None:
-        self._sample, self._costs = sample, costs
-        self._tile_costs = sample.spread(costs / sample.sizes[:, None]).astype(np.float32)
-        self._centres = (self._tile_costs.T @ sample.tiles) / costs.sum(axis=0)[:, None]
-        self._scatters = np.array([self._scatter(fit) for fit in range(costs.shape[1])])
+        self._sample = sample
+        self._ridge = _Ridge(sample.tiles, sample.spread(costs / sample.sizes[:, None]).astype(np.float32))
 
-    def _scatter(self, fit: int) -> Matrix:
-        rows, width = np.flatnonzero(self._tile_costs[:, fit]), self._sample.tiles.shape[1]
-        scatter = np.zeros((width, width))
-        for start in range(0, len(rows), ROWS_AT_A_TIME):
-            piece = rows[start : start + ROWS_AT_A_TIME]
-            centred = self._sample.tiles[piece] - self._centres[fit].astype(np.float32)
-            centred *= np.sqrt(self._tile_costs[piece, fit, None])
-            scatter += centred.T @ centred
-        return scatter
-
-    def slopes(self, positive: Matrix, share: float) -> Matrix:
+    def slopes(self, positive: Mask, share: float) -> Matrix:
         """Slopes, as (width, fits), that score `share` of the tiles of each `positive` bag above all other tiles.
 
         As in mi-SVM (Andrews et al. 2002), tiles first inherit their bag's label, and are labelled again after each
         fit. Here the labels are soft, move halfway, and add up to the same share of every positive bag.
         """
-        sample = self._sample
-        rows = sample.spread(positive)
-        own = TileSample(sample.tiles[:0], sample.sizes[positive])
-        targets = np.zeros(self._tile_costs.shape, dtype=np.float32)
-        if not rows.any():
-            return self._solved(targets, self._inverses(1.0))
-        targets[rows] = share
-        inverses = self._inverses(1.0)
+        sample, costs = self._sample, self._ridge.costs
+        aims = sample.spread(np.where(positive, 1, -_PUSH).astype(np.float32))[:, None]
+        targets = np.broadcast_to(share * np.maximum(aims, 0), costs.shape).copy()
         for _ in range(_ROUNDS):
-            scores = (sample.tiles @ self._solved(targets, inverses))[rows]
-            targets[rows] += _STEP * (_memberships(scores / _TEMPERATURE, own, share) - targets[rows])
-        return self._solved(targets, self._inverses(_FINAL_RIDGE))
-
-    def _inverses(self, ridge: float) -> Matrix:
-        return np.linalg.inv(self._scatters + ridge * np.eye(self._scatters.shape[1]))
-
-    def _solved(self, targets: Matrix, inverses: Matrix) -> Matrix:
-        """The ridge solutions, scaled to give the training tiles' scores a standard deviation of 1."""
-        weighted, totals = self._tile_costs * targets, self._costs.sum(axis=0)
-        moments = weighted.T @ self._sample.tiles - weighted.sum(axis=0, dtype=float)[:, None] * self._centres
-        slopes = (inverses @ moments[:, :, None])[:, :, 0]
-        variances = ((self._scatters @ slopes[:, :, None])[:, :, 0] * slopes).sum(axis=1) / totals
-        return np.asarray(slopes.T / np.sqrt(np.maximum(variances, 1e-12)), dtype=np.float32)
+            logits = sample.tiles @ (self._ridge.slopes(targets) / _TEMPERATURE)
+            targets += _STEP * (aims * _memberships(logits, sample, share) - targets)
+        # The last fit counts each tile twice: as a witness, which weighs more, and as any other tile.
+        witness = np.maximum(targets, 0)
+        weights = _WITNESS_WEIGHT * witness + (1 - witness)
+        return _Ridge(sample.tiles, _FINAL_COST * costs * weights).slopes(_WITNESS_WEIGHT * witness / weights)
 
 
-def _memberships(logits: Matrix, bags: TileSample, share: float) -> Matrix:
-    """The sigmoid of the logits, shifted in each bag so that its mean there is `share`."""
-    odds = np.exp(np.maximum(logits - bags.spread(np.maximum.reduceat(logits, bags.starts, axis=0)), -60))
-    wanted = (share * bags.sizes[:, None]).astype(np.float32)
+class _Ridge:
+    """Weighted ridge regression with an intercept, for each column of `costs`, ready for any targets."""
+
+    def __init__(self, rows: Matrix, costs: Matrix) -> None:
+        self.rows, self.costs, width = rows, costs, rows.shape[1]
+        self._totals = costs.sum(axis=0, dtype=float)
+        self._centres = (costs.T @ rows / self._totals[:, None]).astype(np.float32)
+        self._scatters = np.zeros((costs.shape[1], width, width))
+        for start in range(0, len(rows), ROWS_AT_A_TIME):
+            piece = slice(start, start + ROWS_AT_A_TIME)
+            for scatter, centre, own in zip(self._scatters, self._centres, costs[piece].T, strict=True):
+                centred = (rows[piece] - centre) * np.sqrt(own)[:, None]
+                scatter += centred.T @ centred
+        self._inverses = np.linalg.inv(self._scatters + np.eye(width))
+
+    def slopes(self, targets: Matrix) -> Matrix:
+        """The solutions, scaled to give the rows' scores a weighted standard deviation of 1."""
+        weighted = self.costs * targets
+        moments = weighted.T @ self.rows - weighted.sum(axis=0, dtype=float)[:, None] * self._centres
+        slopes = self._inverses @ moments[:, :, None]  # (fits, width, 1)
+        variances = (self._scatters @ slopes * slopes).sum(axis=(1, 2)) / self._totals
+        return np.asarray(slopes[:, :, 0].T / np.sqrt(np.maximum(variances, 1e-12)), dtype=np.float32)
+
+
+def _memberships(logits: Matrix, sample: TileSample, share: float) -> Matrix:
+    """The sigmoid of the logits, shifted in each bag until its mean there is about `share`."""
+    odds = np.exp(np.maximum(logits - sample.spread(np.maximum.reduceat(logits, sample.starts, axis=0)), -60))
+    wanted = (share * sample.sizes[:, None]).astype(np.float32)
     memberships = odds
     for _ in range(_BALANCING_STEPS):
-        odds *= bags.spread(wanted / bags.sums(memberships))
+        odds *= sample.spread(wanted / sample.sums(memberships))
         memberships = odds / (1 + odds)
     return memberships
