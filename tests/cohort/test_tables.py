@@ -16,6 +16,7 @@ from histofuse.cohort.inputs import load_inputs
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions
 from histofuse.errors import DataError, HistofuseError, OptionError
+from histofuse.images.ref import ImageRef
 from tests.cohort.builders import column, touch, written
 
 CLEAN = "path,label,patient,mpp\nscans/é.png,benign,007,0.25\nscans/b.png,malignant,7,0.5\nscans/c.png,benign,Zoë,0.5\n"
@@ -154,8 +155,8 @@ def test_subtypes_come_from_their_column_or_another(tmp_path):
         (CLEAN.replace("path", "file"), "no column 'path'.*'file', 'label'.*--column path="),
         (CLEAN.replace("label", "class"), "no column 'label'"),
         (CLEAN.replace("mpp", "Label"), "two columns headed 'label'"),
-        (CLEAN.encode("cp1252"), "not UTF-8.*CSV UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (bytes(range(256)), "not text in a known encoding"),
+        (CLEAN.partition("\n")[2], "no headings, only rows such as 'scans/é.png'.*first row.*path, label and patient"),
         ("path,label\n", "no rows"),
         ("", "is empty"),
     ],
@@ -223,7 +224,7 @@ def test_inputs_are_files_folders_and_hdf5_rows_in_the_order_given(tmp_path, mon
 
 def test_a_table_of_inputs_needs_only_paths(tmp_path):
     inputs = load_inputs([written(tmp_path, "Path\na b.png\n")])
-    assert inputs == ([(str(tmp_path / "a b.png"), None, None)], ["a b.png"], None)
+    assert inputs[:3] == ([ImageRef(str(tmp_path / "a b.png"))], ["a b.png"], None)
     assert load_inputs([written(tmp_path, CLEAN)]).patients == ["007", "7", "Zoë"]
     with pytest.raises(OptionError, match="only input"):
         load_inputs([tmp_path / "cases.csv", tmp_path])

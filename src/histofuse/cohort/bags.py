@@ -3,23 +3,24 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from histofuse.arrays import Vector
+from histofuse.cohort import hdf5
+from histofuse.cohort.cells import scales_of
 from histofuse.cohort.feature_files import has_feature_name, read_places
-from histofuse.cohort.names import one_spelling, patients_by_pattern, printable, row_name
-from histofuse.cohort.options import DataOptions
-from histofuse.cohort.people import people_of
-from histofuse.cohort.places import PLACE_COLUMNS, Places, places_of
-from histofuse.cohort.sheets import is_table
-from histofuse.cohort.tables import read_table
+from histofuse.cohort.inputs import Named, list_inputs
+from histofuse.cohort.names import one_spelling, printable, row_name, without_zero_decimals
+from histofuse.cohort.options import NO_BAGS, DataOptions
+from histofuse.cohort.places import Places, places_of
+from histofuse.cohort.references import Trained, is_feature_row
 from histofuse.errors import DataError, OptionError
-from histofuse.images.discovery import is_image_file, is_slide, walk_files
+from histofuse.images.discovery import is_image_file, is_slide, might_be_slide, walk_files
 from histofuse.images.ref import ImageRef
-from histofuse.storage import user_path
 
 
 class Tiles(NamedTuple):
@@ -48,60 +49,79 @@ class BagInput(NamedTuple):
     mpp: float | None = None  # of the slide, where a table gives it
 
 
-def load_bags(paths: Sequence[str | Path], options: DataOptions, column: str | None = None) -> list[BagInput]:
-    """List the bags in files, folders or one table.
+def load_bags(
+    paths: Any, options: DataOptions, column: str | None = None, trained: Trained | None = None
+) -> list[BagInput]:
+    """List the bags in files, folders, arrays or one table. The other arguments are as for `load_inputs`.
 
-    Ordinary images are joined by `options.bag`, else by the table's `column` if it has one, else by their folder.
+    Images are joined by `options.bag`, else by the table's `column` if it has one. Otherwise tiles and rows are joined
+    by their file, and the images that are not in a table by their folder.
     """
-    given = [user_path(path) for path in paths]
-    if len(given) == 1 and is_table(given[0]):
-        optional = ["patient", "mpp", *PLACE_COLUMNS, *filter(None, [column])]
-        table = read_table(given[0], ["path", *filter(None, [options.bag])], optional, options.columns)
-        names, files, columns = table.filled("path"), table.files("path"), table.columns
-        heading = options.bag or (column if column in columns else None)
-        if not heading and not all(map(_is_whole_bag, files)):
-            raise OptionError(
-                f"the model gives one answer for each {column or 'slide'}, and {given[0].name} lists ordinary images. "
-                "Name the column that says which belong together, with --bag."
-            )
-        keys = one_spelling(table.filled(heading)) if heading else names
-        patients = table.filled("patient") if any(columns.get("patient", ())) else [""] * len(files)
+    if options.bag == NO_BAGS:
+        raise OptionError(f"the model gives one answer for each {column or 'slide'}. Leave --bag {NO_BAGS} out.")
+    required, optional = ([name] if name else [] for name in (options.bag, column))
+    (images, names, patients, cells), table = list_inputs(paths, options, trained, _files_under, required, optional)
+    if options.bag and not table:
+        raise OptionError("--bag names a column, and no table was given. List the images in one, or leave it out.")
+    # A model that learned from slides takes a plain scan for one, as its training did.
+    is_one_bag = cache(lambda file: has_feature_name(file) or (is_slide if column else _may_be_scan)(file))
+    whole = [image == ImageRef(image.path) and is_one_bag(image.path) for image in images]
+    if table and (heading := options.bag or column) in table.columns:
+        keys = one_spelling(list(map(without_zero_decimals, table.filled(heading))))
+    elif table and any(image == ImageRef(image.path) and not own for image, own in zip(images, whole, strict=True)):
+        raise OptionError(
+            f"the model gives one answer for each {column or 'slide'}, and {table.path.name} lists ordinary images. "
+            "Name the column that says which belong together, with --bag."
+        )
     else:
-        found = dict.fromkeys(file for path in given for file in _files_in(path))
-        names, files, columns = list(map(printable, found)), list(map(os.path.abspath, found)), {}
-        keys, patients = [os.path.dirname(name) or "." for name in names], [""] * len(files)
-    if not files:
-        raise DataError("there are no slides, feature files or images there. Name some, or a table of them.")
-    if options.patient_pattern is not None:
-        patients = patients_by_pattern(files, options.patient_pattern)
-    patients = people_of(patients, files)
-    whole = list(map(_is_whole_bag, files))
-    members = defaultdict(list)
-    for row, key in enumerate(keys):
-        members[(names[row], files[row]) if whole[row] else (key, "")].append(row)
-    images = [ImageRef(file) for file in files]
-    places, bags = places_of(images, columns), []
-    for (name, file), rows in members.items():
-        if len({patients[row] for row in rows}) > 1:
+        keys = list(map(_container, images, names))
+    members: dict[tuple[str, str], dict[ImageRef, int]] = defaultdict(dict)
+    for row, image in enumerate(images):
+        members[("", image.path) if whole[row] else (keys[row], "")].setdefault(image, row)
+    people = defaultdict(set)
+    for row, patient in enumerate(patients or ()):
+        people[images[row].path if whole[row] else keys[row]].add(patient)
+    places, scales, bags = places_of(images, cells), scales_of(table) if table else [None] * len(images), []
+    for (key, file), own in members.items():
+        rows = list(own.values())
+        name, patient = key or names[rows[0]], patients[rows[0]] if patients else ""
+        if len(people[file or key]) > 1:
             raise DataError(f"the images of {name} are of several patients. Give each slide a name of its own.")
-        tiles = Tiles([names[row] for row in rows], [images[row] for row in rows], places.take(np.array(rows)))
-        scale = _microns(columns["mpp"][rows[0]]) if file and "mpp" in columns else None
-        bags.append(BagInput(name, patients[rows[0]], file, None if file else tiles, scale))
+        if file := file or _whole_feature_file(name, list(own)):
+            bags.append(BagInput(name, patient, file, mpp=scales[rows[0]]))
+        else:
+            tiles = Tiles([names[row] for row in rows], list(own), places.take(np.array(rows)))
+            bags.append(BagInput(name, patient, tiles=tiles))
     return bags
 
 
-def _is_whole_bag(file: str) -> bool:
-    return has_feature_name(file) or is_slide(file)
+def _may_be_scan(file: str) -> bool:
+    return is_slide(file) or might_be_slide(file)
 
 
-def _files_in(path: Path) -> list[str]:
+def _container(image: ImageRef, name: str) -> str:
+    """Name the slide of a tile, the file of a row, or the folder of an image."""
+    if image.region or image.row is not None:
+        return name.rpartition("@" if image.region else "#")[0]
+    return os.path.dirname(name) or "."
+
+
+def _whole_feature_file(name: str, images: Sequence[ImageRef]) -> str:
+    """Give the file of features whose rows these are. Empty if they have pixels."""
+    if not is_feature_row(images[0]):
+        return ""
+    file = images[0].path
+    if set(images) != {ImageRef(file, row) for row in range(len(read_places(file).x))}:
+        raise DataError(f"a file of features is answered whole, and {name} is not all of one. Give the file itself.")
+    return file
+
+
+def _files_under(path: Path) -> Named:
+    """A file that is missing is kept, to be reported with those that cannot be read."""
     if not path.is_dir():
-        return [str(path)]
-    return [file for file in walk_files(path) if file.lower().endswith((".h5", ".hdf5")) or is_image_file(file)]
-
-
-def _microns(cell: str) -> float | None:
-    try:
-        return float(cell.replace(",", ".")) if cell else None
-    except ValueError as error:
-        raise DataError(f"'{cell}' in the mpp column is no number. Give microns a pixel, such as 0.25.") from error
+        files = [str(path)]
+        if not path.exists() and not path.suffix:
+            raise DataError(f"{printable(path)} does not exist. Check the path.")
+    elif not (files := [own for own in walk_files(path) if own.lower().endswith(hdf5.SUFFIXES) or is_image_file(own)]):
+        raise DataError(f"{printable(path)} holds no slides, feature files or images. Name some, or a table of them.")
+    return [(ImageRef(os.path.abspath(file)), printable(file)) for file in files]

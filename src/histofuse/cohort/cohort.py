@@ -1,5 +1,6 @@
 """Labelled images and what is known of each."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,6 +23,8 @@ class Cohort:
     specimen       BreaKHis's slide folder, which its papers call a patient; elsewhere the patient
     magnification  such as "100X"; empty when unknown
     mpp            microns a pixel; NaN when unknown
+    site           where it came from, if a table says; else empty
+    group          its value in the column of --group; empty without one
     official       "train", "valid" or "test" where the data brings its own split; else empty
     bag            the name of the bag that it is in; empty in a cohort without bags
     slide_label    the diagnosis of an annotated tile's whole slide; else empty
@@ -39,6 +42,9 @@ class Cohort:
     notes: tuple[str, ...] = ()  # sentences for the user, such as which files were passed over
     features: Matrix | None = None  # the user's own, with a row for each image
     has_pixels: bool = True  # false where there are only features
+    group: str | None = None  # the column of --group, whose whole values are held out
+    headings: Mapping[str, str] = field(default_factory=dict)  # from --column, for the run's other tables
+    folders: tuple[str, ...] = ()  # that the paths count from
 
     def __len__(self) -> int:
         return len(self.images)

@@ -13,7 +13,7 @@ from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.duplicates import UNKNOWN
 from histofuse.cohort.labels import relabelled_like
 from histofuse.cohort.layouts import breakhis, pcam
-from histofuse.cohort.names import file_name, perhaps_one_patient
+from histofuse.cohort.names import file_name, folded, perhaps_one_patient
 from histofuse.cohort.options import is_one_scale
 from histofuse.errors import OptionError, SplitError, suggestion
 from histofuse.images.ref import ImageRef
@@ -31,8 +31,8 @@ _USUAL_SOURCES = [
 
 
 def require_patients(cohort: Cohort) -> None:
-    """Refuse a cohort with no patient ids, with the ways to give them."""
-    if not cohort.has_patients:
+    """Refuse a cohort with no patient ids and no --group, with the ways to give them."""
+    if not cohort.has_patients and not cohort.group:
         ways = "".join(f"  {way}\n" for way in _PATIENT_SOURCES.get(cohort.layout, _USUAL_SOURCES))
         raise SplitError(
             f"{cohort.name} has no patient ids, so one patient's images could be both learned and tested. "
@@ -43,6 +43,7 @@ def require_patients(cohort: Cohort) -> None:
 def linked_groups(cohort: Cohort, pictures: Vector | None, *, by: str = "patient") -> Indices:
     """A group for each image, shared by one patient's (or specimen's) images and by copies.
 
+    By patient, the images that share a value of the cohort's --group column are linked too.
     `pictures` has an integer for each image, equal for copies.
     The groups are numbered from 0 in the order of their names, so the order of the rows does not matter.
     """
@@ -50,13 +51,17 @@ def linked_groups(cohort: Cohort, pictures: Vector | None, *, by: str = "patient
         raise OptionError(f"cannot group by '{by}'. {suggestion(by, _UNIT_COLUMNS)}")
     if by != "image":
         require_patients(cohort)
-    units, names = pd.factorize(cohort.table[_UNIT_COLUMNS[by]], sort=True)
-    if by == "patient":
+    units, names = pd.factorize(cohort.table[_UNIT_COLUMNS[by] if cohort.has_patients else "path"], sort=True)
+    if by == "patient" and cohort.has_patients:
         people, names = pd.factorize(names.map(perhaps_one_patient))
         units = people[units]
-    if pictures is None:
+    links = [] if pictures is None else [pictures]
+    if by == "patient" and cohort.group:
+        sites = cohort.table["group"]
+        links.append(np.where(sites == "", UNKNOWN, UNKNOWN + 1 + pd.factorize(sites)[0]))
+    if not links:
         return np.asarray(units, dtype=np.intp)
-    return np.asarray(components(len(names), units[identical_pairs(pictures)])[units])
+    return np.asarray(components(len(names), units[np.vstack(list(map(identical_pairs, links)))])[units])
 
 
 def identical_pairs(pictures: Vector) -> Indices:
@@ -80,6 +85,15 @@ def shared_patients(cohort: Cohort, train: Indices, test: Indices) -> list[str]:
     trained, tested = (cohort.table["patient"].iloc[rows].unique().tolist() for rows in (train, test))
     people = set(map(perhaps_one_patient, trained))
     return sorted(patient for patient in tested if patient and perhaps_one_patient(patient) in people)
+
+
+def shared_groups(cohort: Cohort, train: Indices, test: Indices) -> list[str]:
+    """List the values of the --group column that are on both sides."""
+    if not cohort.group:
+        return []
+    trained, tested = (cohort.table["group"].iloc[rows].unique().tolist() for rows in (train, test))
+    known = set(map(folded, trained))
+    return sorted(name for name in tested if name and folded(name) in known)
 
 
 def overlap(cohort: Cohort, train: Indices, test: Indices, pictures: Vector | None = None) -> tuple[int, int]:
@@ -120,6 +134,7 @@ def joined(train_cohort: Cohort, test_cohort: Cohort) -> Cohort:
         name=f"{train_cohort.name} and {test_cohort.name}",
         images=train_cohort.images + test_cohort.images,
         table=table,
+        folders=(*test_cohort.folders, *train_cohort.folders),
         has_patients=train_cohort.has_patients and test_cohort.has_patients,
         synthetic=train_cohort.synthetic or test_cohort.synthetic,
         notes=(*train_cohort.notes, *test_cohort.notes, *_differences(train_cohort, test_cohort)),

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.labels import ordered_classes, relabelled_like
-from histofuse.cohort.layouts import breakhis, folders, idc, pcam, pcam_hdf5, table
+from histofuse.cohort.layouts import breakhis, folders, idc, pcam, pcam_hdf5, roboflow, table
 from histofuse.cohort.layouts.found import Found, files_under
 from histofuse.cohort.names import (
     counted,
@@ -21,10 +22,12 @@ from histofuse.cohort.names import (
     surely_one_patient,
 )
 from histofuse.cohort.options import NO_BAGS, DataOptions, magnification_name
-from histofuse.cohort.people import people_of
+from histofuse.cohort.people import people_in_names, people_of
 from histofuse.cohort.places import places_of
 from histofuse.cohort.sheets import is_table
+from histofuse.cohort.tables import FRAME_NAME
 from histofuse.errors import DataError, OptionError, listing
+from histofuse.images.ref import ImageRef
 from histofuse.images.synthetic import SYNTHETIC_MARKER
 from histofuse.storage import user_path
 
@@ -37,23 +40,25 @@ _WHAT_DATA_IS = (
 _DEFAULTS = DataOptions()
 
 
-def load_cohort(data: str | Path, options: DataOptions = _DEFAULTS, *, classes: Sequence[str] | None = None) -> Cohort:
+def load_cohort(
+    data: str | Path | pd.DataFrame,
+    options: DataOptions = _DEFAULTS,
+    *,
+    classes: Sequence[str] | None = None,
+    features: Any = None,
+) -> Cohort:
     """List the labelled images of a folder or a table, without decoding any.
 
     For a second cohort to test on, pass the first's `classes`: it then needs no positive class, and may have one class.
+    `features` is the user's own matrix, with a row for each row of a table, which then needs no paths.
     """
-    path = user_path(data)
-    try:
-        if not path.exists():
-            raise DataError(f"{printable(path)} does not exist. {_WHAT_DATA_IS}")
-        path = path.resolve() if path.is_dir() else path.absolute()
-        found = _found_in(path, options)
-        synthetic = ((path if path.is_dir() else path.parent) / SYNTHETIC_MARKER).exists()
-    except OSError as error:
-        raise DataError(f"cannot read {error.filename or path}: {error.strerror}. Check its permissions.") from error
-    cohort = _assembled(printable(path.name), found, options, synthetic)
-    if is_table(path):  # so that nothing drawn at random depends on the order of its rows
-        cohort = cohort.take(np.array(sorted(range(len(cohort)), key=lambda row: cohort.images[row].path)))
+    if isinstance(data, pd.DataFrame):
+        name, found = FRAME_NAME, table.read(data, options, features, classes is not None)
+    else:
+        name, found = _found_at(user_path(data), options, features, classes is not None)
+    cohort = _assembled(name, found, options)
+    if "origin" in found.columns:  # so that nothing drawn at random depends on the order of a table's rows
+        cohort = cohort.take(np.array(sorted(range(len(cohort)), key=lambda row: _order(found.images[row]))))
     if options.magnification is not None:
         cohort = _at_magnification(cohort, magnification_name(options.magnification))
     cohort = replace(cohort, classes=tuple(cohort.table["label"].unique()))
@@ -62,9 +67,30 @@ def load_cohort(data: str | Path, options: DataOptions = _DEFAULTS, *, classes: 
     return replace(cohort, classes=ordered_classes(cohort, options.positive))
 
 
+def _order(image: ImageRef) -> tuple[str, int, tuple[int, ...]]:
+    return image.path, image.row or 0, (image.region.y, image.region.x) if image.region else ()
+
+
+def _found_at(path: Path, options: DataOptions, features: Any, is_second: bool) -> tuple[str, Found]:
+    try:
+        if not path.exists():
+            raise DataError(f"{printable(path)} does not exist. {_WHAT_DATA_IS}")
+        path = path.resolve() if path.is_dir() else path.absolute()
+        if is_table(path):
+            return printable(path.name), table.read(path, options, features, is_second)
+        if features is not None:
+            raise OptionError(f"features go with the rows of a table, and {printable(path.name)} is none. Give one.")
+        if options.group and not is_second:
+            raise OptionError(
+                f"--group names a column, and {printable(path.name)} is no table. List the images in one."
+            )
+        folder = path if path.is_dir() else path.parent
+        return printable(path.name), replace(_found_in(path, options), folder=str(folder))
+    except OSError as error:
+        raise DataError(f"cannot read {error.filename or path}: {error.strerror}. Check its permissions.") from error
+
+
 def _found_in(path: Path, options: DataOptions) -> Found:
-    if is_table(path):
-        return table.read(path, options)
     if found := pcam_hdf5.read(path):
         return found
     if not path.is_dir():
@@ -76,10 +102,10 @@ def _found_in(path: Path, options: DataOptions) -> Found:
     files = files_under(path)
     if not files:
         raise DataError(f"{printable(path)} holds no images. {_WHAT_DATA_IS}")
-    return breakhis.read(files) or idc.read(files) or folders.read(files, options)
+    return roboflow.read(files) or breakhis.read(files) or idc.read(files) or folders.read(files, options)
 
 
-def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -> Cohort:
+def _assembled(name: str, found: Found, options: DataOptions) -> Cohort:
     given, notes = found.columns, list(found.notes)
     if options.target not in given:
         raise OptionError(
@@ -89,6 +115,9 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
     patients = given.get("patient", blank)
     if options.patient_pattern is not None:
         patients = patients_by_pattern((image.path for image in found.images), options.patient_pattern)
+    elif (found.layout == "folders" or "patient" not in given) and (named := _named_patients(found, patients)):
+        patients = named
+        notes.append(f"The patients come from the file names, such as {named[0]} from {given['path'][0]}.")
     spelt = one_spelling(patients, surely_one_patient)
     people = people_of(spelt, given["path"])
     notes += _notes_on_ids(set(patients), dict(zip(spelt, people, strict=True)))
@@ -106,6 +135,8 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
         "specimen": given.get("specimen", spelt),
         "magnification": given.get("magnification", blank),
         "mpp": mpp,
+        "site": given.get("site", blank),
+        "group": given.get("group", blank),
         "official": given.get("official", blank),
         "bag": given.get("bag", blank),
         "slide_label": given.get("slide_label", blank),
@@ -113,17 +144,36 @@ def _assembled(name: str, found: Found, options: DataOptions, synthetic: bool) -
     }
     meanings = dict(found.meanings) if options.target == "diagnosis" else {}
     cohort = Cohort(
-        name, found.layout, found.images, pd.DataFrame(columns), (), all(spelt), meanings, synthetic, tuple(notes)
+        name,
+        found.layout,
+        found.images,
+        pd.DataFrame(columns),
+        classes=(),
+        has_patients=all(spelt),
+        meanings=meanings,
+        synthetic=bool(found.folder) and (Path(found.folder) / SYNTHETIC_MARKER).exists(),
+        notes=tuple(notes),
+        features=found.features,
+        has_pixels=found.has_pixels,
+        group=options.group if "group" in given else None,
+        headings=options.columns,
+        folders=(found.folder,) if found.folder else (),
     )
     if cohort.has_bags:
         _require_whole_bags(cohort)
     elif options.bag not in (None, NO_BAGS):
         raise OptionError(f"--bag names a column, and {name} is no table. List the images in one.")
-    return replace(cohort, has_pixels=found.layout != "features")
+    return cohort
+
+
+def _named_patients(found: Found, folders: Sequence[str]) -> list[str] | None:
+    """Give the patients in a public set's file names, unless the folders say the same."""
+    named = people_in_names(image.path for image in found.images)
+    return None if named is None or named == people_of(folders, found.columns["path"]) else named
 
 
 def _require_whole_bags(cohort: Cohort) -> None:
-    for column, words in (("label", "label"), ("patient", "patient"), ("official", "split")):
+    for column, words in (("label", "label"), ("patient", "patient"), ("official", "split"), ("group", cohort.group)):
         values = cohort.table.drop_duplicates(["bag", column])
         if len(mixed := values[values.duplicated("bag", keep=False)]):
             lines = [f"{bag}  {', '.join(own)}" for bag, own in mixed.groupby("bag")[column]]

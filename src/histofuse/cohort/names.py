@@ -22,6 +22,7 @@ _WHOLE_NUMBER = re.compile(r"([0-9]+)[.,]0+")
 _DASH = re.compile(r"[\u2010-\u2015\u2212]")
 _IDLE_SPACE = re.compile(r"(?<![0-9]) | (?![0-9])")  # 1 23 is not 12 3
 _ACCESSION = re.compile(r"([a-z]{0,2}s[a-z]?-?[0-9]{2}-[0-9]{3,})[-_.]?[a-h][-_.]?[0-9]{0,2}")
+_GUARD = re.compile(r"'(?=\s*[=+\-@])")
 _WORD = re.compile(r"[0-9]+|[^\W0-9_]+")
 
 
@@ -62,6 +63,11 @@ def printable(path: str | Path) -> str:
     """A path as text that can be written out, even when its bytes are not UTF-8."""
     text = os.fspath(path)
     return text if text.isascii() else os.fsencode(text).decode(errors="backslashreplace")
+
+
+def unguarded(cell: str) -> str:
+    """Drop the apostrophe that outputs put before a cell which a spreadsheet would run as a formula."""
+    return cell[1:] if cell[:1] == "'" and _GUARD.match(cell) else cell
 
 
 def file_name(path: str) -> str:

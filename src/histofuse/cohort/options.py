@@ -8,12 +8,16 @@ from pathlib import Path
 from histofuse.errors import OptionError, suggestion
 
 TARGETS = ("diagnosis", "subtype")
-COLUMNS = ("path", "label", "patient", "subtype", "magnification", "mpp", "split", "annotations", "slide", "x", "y")
+COLUMNS = (
+    *("path", "label", "patient", "subtype", "site", "magnification", "mpp", "split", "fold", "annotations"),
+    *("slide", "x", "y", "width", "height"),
+)
 NO_BAGS = "none"  # for --bag: each tile of a slide takes its label
 SPLITS = ("patient", "holdout", "official", "image")
 PAPER_UNITS = ("specimen", "image")
 MPP_RANGE = (0.01, 100.0)
 TILE_RANGE = (16, 8192)
+USUAL_TILE = 256
 
 _MAGNIFICATION = re.compile(r"[x×]? ?([0-9]{1,4}(?:[.,][0-9]{1,2})?) ?(?:[x×](?: oil| dry)?)?", re.IGNORECASE)
 

@@ -1,7 +1,7 @@
 """The person that an id plainly names, where it also names a sample, a slide or a field of theirs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from histofuse.cohort.layouts import breakhis, idc
 from histofuse.cohort.names import file_name, one_spelling, surely_one_patient
@@ -21,6 +21,7 @@ _CODES = re.compile(
     ),
     re.IGNORECASE,
 )
+_CAMELYON17 = re.compile(r"(patient_[0-9]{3})_node_[0-9]")
 # Such as Camelyon17's patient_004_node_2. Both must be named: in site1_slide2 and P1-2, nothing says who is who.
 _PERSON_AND_PART = re.compile(
     rf"((?:patient|pat|pt|p|case|subject|donor){_APART}?[0-9]+){_APART}*"
@@ -36,12 +37,32 @@ def people_of(ids: Sequence[str], paths: Sequence[str]) -> list[str]:
     return one_spelling([person[name] for name in ids], surely_one_patient)
 
 
+def person_in_name(path: str) -> str:
+    """Give the patient in the file name of a public set, whatever an export has added to it. Empty for other names."""
+    name = file_name(path)
+    if match := _CODES.search(name):
+        return "-".join(filter(None, match.groups())).upper()
+    if match := _CAMELYON17.match(name):
+        return match[1]
+    return patch[0] if (patch := idc.parse_name(name)) else ""
+
+
+def people_in_names(paths: Iterable[str]) -> list[str] | None:
+    """Give each file's patient, if every name is a public set's."""
+    people = []
+    for path in paths:
+        if not (person := person_in_name(path)):
+            return None
+        people.append(person)
+    return people
+
+
 def _person(name: str, path: str) -> str:
     if match := _CODES.search(name):
         return "-".join(filter(None, match.groups())).upper()
     if match := _PERSON_AND_PART.match(name):
         return match[1]
-    if patch := idc.parse_name(f"{name}."):
+    if patch := idc.parse_name(name):
         return patch[0]
     # 22549AB means nothing alone, but does beside an image of that BreaKHis case.
     field = breakhis.parse_name(file_name(path))

@@ -7,11 +7,11 @@ import numpy as np
 from histofuse.arrays import Indices, Vector
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.folds import grouped_folds, grouped_holdout, groups_of_each_class
-from histofuse.cohort.groups import joined, linked_groups, overlap, require_patients
+from histofuse.cohort.groups import joined, linked_groups, overlap, require_patients, shared_groups
 from histofuse.cohort.names import counted
 from histofuse.cohort.official import official_splits
 from histofuse.cohort.options import SplitOptions
-from histofuse.errors import SplitError
+from histofuse.errors import OptionError, SplitError, listing
 
 __all__ = ["Fold", "grouped_folds", "joined", "linked_groups", "overlap", "require_patients", "split_cohort"]
 
@@ -29,6 +29,10 @@ class Fold:
 def split_cohort(cohort: Cohort, options: SplitOptions, pictures: Vector | None = None) -> list[Fold]:
     """The folds of every repeat. `pictures` has an integer for each image, equal for copies."""
     whole_patients = options.split in ("patient", "holdout") and options.by is None
+    if cohort.group and not whole_patients and options.split != "official":
+        raise OptionError(
+            f"--group holds out whole values of {cohort.group}, and a split of images cannot. Leave one out."
+        )
     together = keeps_copies_together(cohort, options)
     if options.split == "official":
         repeats = [[sides] for sides in official_splits(cohort, options.files)]
@@ -42,6 +46,11 @@ def split_cohort(cohort: Cohort, options: SplitOptions, pictures: Vector | None 
     ]
     targets = cohort.targets
     for fold in folds:
+        if shared := shared_groups(cohort, fold.train, fold.test):
+            raise SplitError(
+                f"the given split has {_values(len(shared), cohort)} on both sides\n{listing(shared)}\n"
+                "Move each to one side, or leave --group out."
+            )
         if (whole_patients and fold.shared_patients) or (together and fold.shared_images):
             raise SplitError(
                 f"fold {fold.fold} has {counted(fold.shared_patients, 'patient')} and "
@@ -83,20 +92,33 @@ def _require_enough(cohort: Cohort, options: SplitOptions, unit: str, groups: In
     if len(cohort.classes) == 2:
         counts = groups_of_each_class(targets, groups)
         count = int(counts.min())
-        has = f"{counted(count, unit)} with '{cohort.classes[present[counts.argmin()]]}' images"
+        rarest = f" with '{cohort.classes[present[counts.argmin()]]}' images"
     else:
-        count = int(groups.max()) + 1
-        has = counted(count, unit)
+        count, rarest = int(groups.max()) + 1, ""
     if count >= (2 if options.split == "holdout" else options.folds):
         return
+    need = "a holdout split" if options.split == "holdout" else f"{options.folds} folds"
+    if cohort.group:
+        raise _too_few_groups(cohort, groups, count, f"{rarest}, too few for {need}")
+    has = counted(count, unit) + rarest
     if unit == "patient" and groups.max() + 1 < cohort.table["patient"].nunique():
         has += " (patients who share an identical image or a near copy, or nearly an id, count as one)"
     elif unit == "image" and groups.max() + 1 < len(cohort):
         has += " (copies count as one)"
-    need = "a holdout split" if options.split == "holdout" else f"{options.folds} folds"
     if count >= 2:
         fix = f"Pass --folds {count}" + (", or --split holdout." if unit == "patient" else ".")
     else:
         fix = f"Give at least 2 {unit}s of each class"
         fix += "." if unit == "image" else ", or pass --split image, whose scores will be too high for new patients."
     raise SplitError(f"{cohort.name} has {has}, too few for {need}. {fix}")
+
+
+def _too_few_groups(cohort: Cohort, groups: Indices, count: int, problem: str) -> SplitError:
+    joined_up = [", ".join(sorted(own)) for own in cohort.table["group"].groupby(groups).unique() if len(own) > 1]
+    why = f" Those that share a patient or a copied image count as one\n{listing(joined_up)}\n" if joined_up else " "
+    fix = f"Pass --folds {count}" if count >= 2 else "Give each class in at least two of them"
+    return SplitError(f"{cohort.name} has {_values(count, cohort)}{problem}.{why}{fix}, or leave --group out.")
+
+
+def _values(count: int, cohort: Cohort) -> str:
+    return f"{counted(count, 'value')} of {cohort.group}"

@@ -1,6 +1,9 @@
-"""Where an image is, without its pixels."""
+"""Where an image is, without reading it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 
 class Region(NamedTuple):
@@ -20,9 +23,17 @@ class View(NamedTuple):
     draw: int = 0
 
 
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """An image in memory: its samples, or the bytes of a file. It equals only itself, so that it can be hashed."""
+
+    content: NDArray[Any] | bytes = field(repr=False)
+
+
 class ImageRef(NamedTuple):
-    """A file, a row of an HDF5 file or a region of a slide."""
+    """A file, a row of an HDF5 file, a region of a slide or an image in memory."""
 
     path: str
     row: int | None = None
     region: Region | None = None
+    pixels: Pixels | None = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from histofuse.arrays import Matrix
 from histofuse.cohort.names import PARTS, counted, folded, printable
 from histofuse.images.discovery import is_image_file, walk_files
 from histofuse.images.ref import ImageRef
@@ -22,6 +23,9 @@ class Found:
     meanings: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
     cells: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of a table, where they may give places
+    features: Matrix | None = None
+    has_pixels: bool = True
+    folder: str = ""  # that a table's paths count from
 
 
 class File(NamedTuple):

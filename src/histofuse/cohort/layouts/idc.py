@@ -11,7 +11,7 @@ MEANINGS = {
     "malignant": "invasive ductal carcinoma of the breast",
 }
 
-_NAME = re.compile(r"([0-9]+)_idx5_x[0-9]+_y[0-9]+_class([01])\.")
+_NAME = re.compile(r"([0-9]+)_idx5_x[0-9]+_y[0-9]+_class([01])(?![0-9])")  # an export may add a suffix
 
 
 def parse_name(name: str) -> tuple[str, str] | None:
