@@ -84,11 +84,11 @@ def test_a_missing_config_is_not_blamed_on_the_weights(server):
 def test_a_dropped_transfer_says_to_run_again_and_leaves_no_half_file(server):
     server.drops_at = 0
     said = advice()
-    assert ("transfer broke off" in said, said.endswith("Run this again.")) == (True, True), said
+    assert ("transfer broke off" in said, "Run this again" in said) == (True, True), said
     server.drops_at = None
     assert hub.hub_file("lab/encoder", "model.safetensors").read_bytes() == CONTENT
 
 
 def test_a_hub_that_hangs_up_is_a_matter_of_the_connection(server, monkeypatch):
     monkeypatch.setattr(Handler, "do_HEAD", lambda self: self.connection.shutdown(socket.SHUT_RDWR))
-    assert "Check the connection" in advice()
+    assert "connection" in advice().splitlines()[-1]

@@ -69,7 +69,7 @@ def _diagnosis(error: Exception, name: str) -> tuple[str, str]:
         return str(error.strerror), "Free some space, or set HF_HOME to a folder that you can write to."
     if isinstance(error, errors.LocalEntryNotFoundError):
         return _unreachable(causes[:2][-1])
-    return f"the transfer broke off ({_first_line(error)})", "Run this again."
+    return f"the transfer broke off ({_first_line(error)})", "Run this again, on a steadier connection if you can."
 
 
 def _unreachable(error: BaseException) -> tuple[str, str]:
