@@ -1,6 +1,6 @@
-"""The page and the table of `reproduce`."""
+"""The forecast, the page and the table of `reproduce`."""
 
-from typing import Any
+import math
 
 import numpy as np
 
@@ -10,13 +10,40 @@ from histofuse.reports import charts
 from histofuse.reports.evaluation_page import ROC_AXES, map_figures, training_figures
 from histofuse.reports.files import Columns
 from histofuse.reports.pages import render
-
-Json = dict[str, Any]
+from histofuse.reproduction.records import Forecast, ReproductionResults, TableRecord
 
 COLUMNS = {"published": "As published", "protocol": "Its own protocol", "patients": "New patients"}
 
 
-def reproduction_page(result: Json, maps: list[FeatureMap], command: str) -> str:
+def forecast_text(forecast: Forecast) -> str:
+    """A line for each row with its time and download, and then the totals."""
+    rows = forecast["rows"]
+    names = [f"Table {row['table']}: {row['name']}" for row in rows]
+    costs = [
+        f"not run: {row['reason']}"
+        if "reason" in row
+        else f"{_duration(row['seconds']):>7}  {_download(row['download_bytes'])}"
+        for row in rows
+    ]
+    width = max(map(len, names))
+    total = (
+        f"Expect about {_duration(forecast['expected_seconds'])} on this CPU and "
+        f"{_download(forecast['download_bytes'])}, less whatever is cached. Rows that share work count it once."
+    )
+    return "\n".join([*(f"{name:<{width}}  {cost}" for name, cost in zip(names, costs, strict=True)), total])
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.0f} h"
+
+
+def _download(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB to download" if size else "nothing to download"
+
+
+def reproduction_page(result: ReproductionResults, maps: list[FeatureMap], command: str) -> str:
     figures = {table["name"]: _figures(table) for table in result["tables"]}
     return render(
         "reproduction",
@@ -28,7 +55,7 @@ def reproduction_page(result: Json, maps: list[FeatureMap], command: str) -> str
     )
 
 
-def reproduction_columns(result: Json) -> Columns:
+def reproduction_columns(result: ReproductionResults) -> Columns:
     rows = [
         {
             "table": table["name"],
@@ -43,8 +70,8 @@ def reproduction_columns(result: Json) -> Columns:
     return {name: np.array([row[name] for row in rows], dtype=object) for name in rows[0]}
 
 
-def _figures(table: Json) -> dict[str, str]:
-    rows, runs = table["rows"], {name: run for name, run in table["runs"].items() if "reason" not in run}
+def _figures(table: TableRecord) -> dict[str, str]:
+    rows, runs = table["rows"], {name: run for name, run in table["runs"].items() if "roc" in run}
     figures = {}
     for part in dict.fromkeys(row["part"] for row in rows):
         own = [row for row in rows if row["part"] == part]

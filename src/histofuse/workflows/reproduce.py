@@ -7,7 +7,7 @@ from histofuse.errors import OptionError
 from histofuse.progress import log
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import json_text, write_files
-from histofuse.reports.reproduction_page import reproduction_columns, reproduction_page
+from histofuse.reports.reproduction_page import forecast_text, reproduction_columns, reproduction_page
 from histofuse.reproduction.paper import load_paper
 from histofuse.reproduction.reproduction import Plan
 from histofuse.workflows.declarations import Location, ReproduceOptions
@@ -22,7 +22,8 @@ FILES = ("report.html", "results.json", "tables.csv")
 def reproduce(paper: str, data: Location, **options: Unpack[ReproduceOptions]) -> Reproduction:
     """Run a paper's experiments: as published, under its own protocol, and on new patients.
 
-    Finished rows are cached.
+    It first states the time and the download of each row. Finished rows are cached. A row whose weights cannot be
+    fetched, or that needs PyTorch where there is none, reads "not run".
 
     Parameters
     ----------
@@ -34,12 +35,13 @@ def reproduce(paper: str, data: Location, **options: Unpack[ReproduceOptions]) -
     Returns
     -------
     Reproduction
-        A dict with the content of results.json or, with `estimate`, only the expected seconds.
+        A dict with the content of results.json. With `estimate`, which runs no network and makes no connection, it has
+        `expected_seconds`, `download_bytes` and `rows`.
 
     Examples
     --------
     >>> list(histofuse.reproduce("three-channel", "cases.csv", tables=["5"], rows=["APVEC"], estimate=True))
-    ['expected_seconds']
+    ['expected_seconds', 'download_bytes', 'rows']
     """
     how = Options("reproduce", options)
     folder = check_folder(how["out"], FILES, [data], how["overwrite"]) if how["out"] and not how["estimate"] else None
@@ -47,19 +49,13 @@ def reproduce(paper: str, data: Location, **options: Unpack[ReproduceOptions]) -
         raise OptionError("here --split says how whole patients are held out: patient, or holdout for one split.")
     chosen = load_paper(paper).narrowed([str(name) for name in as_list(how["tables"])], as_list(how["rows"]))
     plan = Plan.of(chosen, data, how.data, replace(how.split, repeats=1), how["repeats"], how.compute)
-    seconds = plan.seconds()
-    log.warning("Expect about %s, less whatever is cached.", _duration(seconds))
+    forecast = plan.forecast()
+    log.warning("%s", forecast_text(forecast))
     if how["estimate"]:
-        return Reproduction(expected_seconds=seconds)
+        return Reproduction(forecast)
     result, maps = plan.run()
     if folder:
         command = how.command_line(paper, data)
         contents = reproduction_page(result, maps, command), json_text(result), reproduction_columns(result)
         write_files(folder, dict(zip(FILES, contents, strict=True)))
     return Reproduction(result)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return "a minute"
-    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
