@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -81,3 +82,21 @@ def test_a_second_audit_decodes_nothing(synthetic, empty_cache, monkeypatch):
     first = histofuse.audit(synthetic).facts
     monkeypatch.setattr("histofuse.images.reading.decode_file", lambda _: pytest.fail("decoded again"))
     assert histofuse.audit(synthetic).facts == first
+
+
+def test_bags_are_audited_as_slides_and_their_copies_as_tiles(synthetic, tmp_path):
+    files = sorted(synthetic.rglob("*.png"))
+    rows = [(file, file.parts[-3], file.parent.name) for file in files]
+    shutil.copy(files[0], tmp_path / "copy.png")
+    rows.append(("copy.png", *rows[-1][1:]))
+    rows = [(*row, "test" if row[2] == rows[-1][2] else "train") for row in rows]
+    table = write_table(tmp_path / "t.csv", rows, ("path", "label", "scan", "split"))
+    facts = histofuse.audit(table, bag="scan", out=tmp_path / "out").facts
+    slides = len({row[2] for row in rows})
+    assert facts["data"]["images"] == sum(own["images"] for own in facts["balance"]["classes"].values()) == slides
+    assert facts["splits"] == [{"split": 1, "train": slides - 1, "test": 1, "patients": [], "identical_images": 1}]
+    assert [(paths_of(own), own["splits"]) for own in facts["duplicates"]] == [([str(files[0]), "copy.png"], [1])]
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "2 identical tiles" in page
+    assert "balanced accuracy on 5 folds of slides" in page
+    assert "patient accuracy" not in page

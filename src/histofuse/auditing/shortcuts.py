@@ -1,16 +1,23 @@
 """How well the label can be told without looking at tissue, and how much a split of images would flatter."""
 
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from histofuse.arrays import Indices, Matrix, Vector
+from histofuse.auditing.records import Shortcuts
 from histofuse.cohort.folds import groups_of_each_class
 from histofuse.cohort.options import SplitOptions
+from histofuse.dataset.bags import BagDataset
 from histofuse.dataset.dataset import Dataset
 from histofuse.errors import SplitError
 from histofuse.evaluation.experiment import Experiment, Protocol
+from histofuse.evaluation.out_of_fold import Trial, outcomes_of
+from histofuse.evaluation.records import EstimateRecord, estimate_record
 from histofuse.extraction import profile
 from histofuse.learning.weighting import sample_weights
 from histofuse.method.method import Method
@@ -21,8 +28,8 @@ from histofuse.metrics.scores import HEADLINE
 _FOLDS = 5
 
 
-def shortcuts(dataset: Dataset, colour: Method, texture: Method, seed: int) -> dict[str, Any] | None:
-    """Balanced patient accuracies, or None where there are too few patients or images to estimate them."""
+def shortcuts(dataset: Dataset, colour: Method | None, model: Method, seed: int) -> Shortcuts | None:
+    """Score each clue by itself. None where there are too few patients or images for that."""
     has_patients = dataset.id_kind == "patient"
     if len(np.unique(dataset.targets)) < 2:
         return None
@@ -33,30 +40,56 @@ def shortcuts(dataset: Dataset, colour: Method, texture: Method, seed: int) -> d
         fair = Experiment.of(dataset, Protocol(replace(by_image, split="patient") if has_patients else by_image))
     except SplitError:
         return None
-    scored = {"colour": Resampled(fair.run(colour).outcomes()), "size": Resampled(_from_size(fair))}
-    inflation = None
-    if has_patients:
-        scored["patient_split"] = Resampled(fair.run(texture).outcomes())
-        scored["image_split"] = Resampled(Experiment.of(dataset, Protocol(by_image)).run(texture).outcomes())
-        inflation = asdict(scored["image_split"].minus(scored["patient_split"], HEADLINE))
-    estimates = {name: asdict(own.estimates()[HEADLINE]) for name, own in scored.items()}
-    chance = 1 / len(np.unique(dataset.targets))
-    return {"split": fair.describe(), "chance": chance, **estimates, "inflation": inflation}
+    sizes, sites = _sizes(dataset), dataset.cohort.table["site"]
+    found: Shortcuts = {
+        "split": fair.describe().replace("images", f"{dataset.unit}s"),
+        "chance": 1 / len(np.unique(dataset.targets)),
+        "colour": _headline(fair.run(colour).outcomes()) if colour else None,
+        "size": None if sizes is None else _score(fair, partial(_from_size, sizes)),
+        "site": _score(fair, partial(_from_site, pd.factorize(sites)[0])) if sites.ne("").any() else None,
+        "inflation": None,
+    }
+    if has_patients and not dataset.cohort.table["patient"].is_unique:
+        honest = Resampled(fair.run(model).outcomes())
+        flattered = Resampled(Experiment.of(dataset, Protocol(by_image)).run(model).outcomes())
+        found["patient_split"] = estimate_record(honest.estimates()[HEADLINE])
+        found["image_split"] = estimate_record(flattered.estimates()[HEADLINE])
+        found["inflation"] = estimate_record(flattered.minus(honest, HEADLINE))
+    return found
 
 
-def _from_size(experiment: Experiment) -> Outcomes:
-    """A small tree on width and height."""
-    dataset, trials = experiment.dataset, experiment.trials
-    shapes, targets = dataset.profiles[:, profile.SHAPE], dataset.targets
-    answers = []
-    for trial in trials:
-        weights = sample_weights(targets[trial.train], dataset.patients[trial.train], "patients")
-        tree = DecisionTreeClassifier(max_depth=4, random_state=0).fit(
-            shapes[trial.train], targets[trial.train], weights
-        )
+def _headline(outcomes: Outcomes) -> EstimateRecord:
+    return estimate_record(Resampled(outcomes).estimates()[HEADLINE])
+
+
+def _sizes(dataset: Dataset) -> Matrix | None:
+    if isinstance(dataset, BagDataset):
+        return dataset.store.sizes[dataset.bags, None].astype(float)
+    return dataset.profiles[:, profile.SHAPE] if dataset.cohort.has_pixels else None
+
+
+def _score(experiment: Experiment, guess: Callable[[Trial, Indices, Vector], Matrix]) -> EstimateRecord:
+    """Score a rule that takes a trial's training labels and weights, and gives a column for each class among them."""
+    dataset, answers = experiment.dataset, []
+    for trial in experiment.trials:
+        targets = dataset.targets[trial.train]
+        weights = sample_weights(targets, dataset.patients[trial.train], "patients")
         probabilities = np.zeros((len(trial.test), len(dataset.cohort.classes)))
-        # Rounded, so that where size says nothing every fold breaks the tie in the same way.
-        probabilities[:, tree.classes_] = tree.predict_proba(shapes[trial.test]).round(1)
+        # Rounded, so that where the clue says nothing every fold breaks the tie in the same way.
+        probabilities[:, np.unique(targets)] = guess(trial, targets, weights).round(1)
         answers.append(probabilities)
-    rows, probabilities = np.concatenate([trial.test for trial in trials]), np.vstack(answers)
-    return Outcomes(targets[rows], probabilities.argmax(axis=1), probabilities, dataset.patients[rows])
+    probabilities = np.vstack(answers)
+    return _headline(outcomes_of(dataset, experiment.trials, probabilities.argmax(axis=1), probabilities))
+
+
+def _from_size(sizes: Matrix, trial: Trial, targets: Indices, weights: Vector) -> Matrix:
+    tree = DecisionTreeClassifier(max_depth=4, random_state=0).fit(sizes[trial.train], targets, weights)
+    return np.asarray(tree.predict_proba(sizes[trial.test]))
+
+
+def _from_site(sites: Indices, trial: Trial, targets: Indices, weights: Vector) -> Matrix:
+    """Give each class's share of the site's training rows. At a site that has none, the classes are even."""
+    classes, columns = np.unique(targets, return_inverse=True)
+    mass = np.full((sites.max() + 1, len(classes)), 1e-12)
+    np.add.at(mass, (sites[trial.train], columns), weights)
+    return (mass / mass.sum(axis=1, keepdims=True))[sites[trial.test]]
