@@ -147,7 +147,8 @@ def test_roboflow_gives_labels_and_a_split(tmp_path):
 def test_a_split_file_takes_the_runs_headings_and_may_hold_several_folds(tmp_path):
     touch(tmp_path, "data/deep/benign/1.png", "data/deep/malignant/1.png")
     options = DataOptions(columns={"path": "filename", "split": "grp"})
-    rows = "10,train,deep/benign/1.png\n10,test,deep/malignant/1.png\n2,test,deep/benign/1.png\n2,train,deep/malignant/1.png\n"
+    rows = "10,train,deep/benign/1.png\n10,test,deep/malignant/1.png\n"
+    rows += "2,test,deep/benign/1.png\n2,train,deep/malignant/1.png\n"
     folds = written(tmp_path, "fold,grp,filename\n" + rows, "Folds.csv")
     for data in ("data/deep", written(tmp_path, "path,label\ndata/deep/benign/1.png,0\ndata/deep/malignant/1.png,1\n")):
         assert np.array(official_splits(load_cohort(data, options), [folds])).tolist() == [[[1], [0]], [[0], [1]]]
