@@ -80,7 +80,9 @@ def _figures(table: TableRecord) -> dict[str, str]:
             [row["name"] for row in own], series, f"Image accuracy, %, {part}"
         )
     curves = [
-        (f"{name} {line}".strip(), Curve(*points)) for name, run in runs.items() for line, points in run["roc"].items()
+        (f"{name} {line}".strip(), Curve(*map(np.array, points)))
+        for name, run in runs.items()
+        for line, points in run["roc"].items()
     ]
     for start in range(0, len(curves), 10):
         figures[f"ROC on new patients, {start // 10 + 1}"] = charts.unit_square(
@@ -89,5 +91,5 @@ def _figures(table: TableRecord) -> dict[str, str]:
     for name, run in runs.items():
         if histories := [model["history"] for model in run["models"] if "history" in model]:
             figures[f"Training of {name}"] = training_figures(histories)["loss"]
-            figures[f"Errors of {name}"] = charts.histogram(run["errors"])
+            figures[f"Errors of {name}"] = charts.histogram(np.array(run["errors"]))
     return figures

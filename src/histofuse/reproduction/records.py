@@ -1,6 +1,6 @@
 """The content of results.json, and of a forecast."""
 
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, final
 
 from histofuse.evaluation.records import EstimateRecord, ModelRecord, RunContext, Scored
 
@@ -29,10 +29,12 @@ class RowRecipe(TypedDict):
     published_seconds: float | None
 
 
+@final
 class Finished(RowRecipe, Measured):
     pass
 
 
+@final
 class NotRun(RowRecipe):
     reason: str
 

@@ -43,7 +43,7 @@ def using(device: str) -> Iterator[None]:
         yield
         return
     with TORCH_LOCK, ExitStack() as switches:
-        for kernels in (torch.backends.cudnn.conv, torch.backends.cuda.matmul):
+        for kernels in (torch.backends.cudnn.conv, torch.backends.cuda.matmul):  # type: ignore[attr-defined]
             switches.callback(setattr, kernels, "fp32_precision", kernels.fp32_precision)
             kernels.fp32_precision = "ieee"
         try:

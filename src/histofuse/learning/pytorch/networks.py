@@ -133,7 +133,7 @@ class PixelNetwork(_Trained):
             for _ in range(2):  # the first step also prepares the kernels
                 started = time.perf_counter()
                 module.logits(module.blank(self.batch).to(self.device)).sum().backward()
-                module.head.weight.grad.cpu()  # waits for a GPU
+                module.head.weight.cpu()  # waits for a GPU
         return (time.perf_counter() - started) / self.batch
 
     def _untrained(self, size: int, outputs: int) -> CutNetwork:
