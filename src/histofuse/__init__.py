@@ -1,6 +1,9 @@
 """Classify breast histopathology images, and learn how well a model does on new patients.
 
-Each command is a function here. Its code is imported on first use, so `import histofuse` is instant.
+Each command is a function here. Start with `audit` and `evaluate`, then `train` and `predict`. The examples assume a
+table cases.csv of 96 images of 16 patients, one of its images as image.png, a model.hfm and a slide case.tif.
+
+A name's code is imported on first use, so `import histofuse` is instant.
 """
 
 from importlib import import_module
@@ -8,44 +11,119 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-_COMMANDS = "audit compare demo download evaluate explain features predict recipes reproduce slide train"
-_HOMES = {name: f"workflows.{name}" for name in _COMMANDS.split()} | {
-    "HistofuseError": "errors",
-    "ImageFeatures": "workflows.transformer",
-    "describe": "descriptors",
-    "feature_names": "descriptors",
-    "load_model": "model.file",
-    "load_recipe": "recipe",
-    "read_image": "images.reading",
+__all__ = [
+    "Audit",
+    "CancelledError",
+    "ClusterError",
+    "Comparison",
+    "DataError",
+    "DownloadError",
+    "Evaluation",
+    "Explained",
+    "Features",
+    "HistofuseError",
+    "ImageFeatures",
+    "Mapped",
+    "MissingExtraError",
+    "Model",
+    "ModelFileError",
+    "OptionError",
+    "OutputError",
+    "Predictions",
+    "Progress",
+    "Recipe",
+    "RecipeError",
+    "Reproduction",
+    "SlideError",
+    "SplitError",
+    "UnreadableImageError",
+    "WeightsError",
+    "audit",
+    "compare",
+    "demo",
+    "describe",
+    "download",
+    "evaluate",
+    "explain",
+    "feature_names",
+    "features",
+    "load_model",
+    "load_recipe",
+    "predict",
+    "read_image",
+    "recipes",
+    "reproduce",
+    "slide",
+    "train",
+]
+
+_HOMES = {
+    "descriptors": "describe feature_names",
+    "images.reading": "read_image",
+    "progress": "Progress",
+    "recipe": "Recipe load_recipe",
+    "workflows.audit": "audit Audit",
+    "workflows.compare": "compare Comparison",
+    "workflows.demo": "demo",
+    "workflows.download": "download",
+    "workflows.evaluate": "evaluate Evaluation",
+    "workflows.explain": "explain Explained",
+    "workflows.features": "features",
+    "workflows.model": "Model load_model",
+    "workflows.predict": "predict Predictions",
+    "workflows.recipes": "recipes",
+    "workflows.reproduce": "reproduce",
+    "workflows.results": "Features Mapped Reproduction",
+    "workflows.slide": "slide",
+    "workflows.train": "train",
+    "workflows.transformer": "ImageFeatures",
+    "errors": " ".join(name for name in __all__ if name.endswith("Error")),
 }
 
 if TYPE_CHECKING:
-    from histofuse.descriptors import describe as describe
-    from histofuse.descriptors import feature_names as feature_names
-    from histofuse.errors import HistofuseError as HistofuseError
-    from histofuse.images.reading import read_image as read_image
-    from histofuse.model.file import load_model as load_model
-    from histofuse.recipe import load_recipe as load_recipe
-    from histofuse.workflows.audit import audit as audit
-    from histofuse.workflows.compare import compare as compare
-    from histofuse.workflows.demo import demo as demo
-    from histofuse.workflows.download import download as download
-    from histofuse.workflows.evaluate import evaluate as evaluate
-    from histofuse.workflows.explain import explain as explain
-    from histofuse.workflows.features import features as features
-    from histofuse.workflows.predict import predict as predict
-    from histofuse.workflows.recipes import recipes as recipes
-    from histofuse.workflows.reproduce import reproduce as reproduce
-    from histofuse.workflows.slide import slide as slide
-    from histofuse.workflows.train import train as train
-    from histofuse.workflows.transformer import ImageFeatures as ImageFeatures
+    from histofuse.descriptors import describe, feature_names
+    from histofuse.errors import (
+        CancelledError,
+        ClusterError,
+        DataError,
+        DownloadError,
+        HistofuseError,
+        MissingExtraError,
+        ModelFileError,
+        OptionError,
+        OutputError,
+        RecipeError,
+        SlideError,
+        SplitError,
+        UnreadableImageError,
+        WeightsError,
+    )
+    from histofuse.images.reading import read_image
+    from histofuse.progress import Progress
+    from histofuse.recipe import Recipe, load_recipe
+    from histofuse.workflows.audit import Audit, audit
+    from histofuse.workflows.compare import Comparison, compare
+    from histofuse.workflows.demo import demo
+    from histofuse.workflows.download import download
+    from histofuse.workflows.evaluate import Evaluation, evaluate
+    from histofuse.workflows.explain import Explained, explain
+    from histofuse.workflows.features import features
+    from histofuse.workflows.model import Model, load_model
+    from histofuse.workflows.predict import Predictions, predict
+    from histofuse.workflows.recipes import recipes
+    from histofuse.workflows.reproduce import reproduce
+    from histofuse.workflows.results import Features, Mapped, Reproduction
+    from histofuse.workflows.slide import slide
+    from histofuse.workflows.train import train
+    from histofuse.workflows.transformer import ImageFeatures
 else:  # a type checker that saw this would accept any name
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'histofuse' has no attribute '{name}'")
-        return getattr(import_module(f"histofuse.{_HOMES[name]}"), name)
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"histofuse.{home}"), name)
+        raise AttributeError(f"module 'histofuse' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "__version__"])
+    return sorted([*__all__, "__all__", "__doc__", "__file__", "__name__", "__version__"])

@@ -5,39 +5,105 @@ from difflib import get_close_matches
 
 
 class HistofuseError(Exception):
-    """A refusal. The command line prints its message and exits with status 2."""
+    """A refusal. The command line prints its message and exits with status 2.
+
+    Examples
+    --------
+    >>> try:
+    ...     histofuse.evaluate("absent.csv")
+    ... except histofuse.HistofuseError as error:
+    ...     print(error)
+    absent.csv does not exist...
+    """
 
 
 class OptionError(HistofuseError, ValueError):
-    """An option or argument has a value that cannot be used."""
+    """An option or argument has a value that cannot be used.
+
+    Examples
+    --------
+    >>> histofuse.evaluate("cases.csv", fold=3)
+    Traceback (most recent call last):
+    histofuse.errors.OptionError: there is no option 'fold' here. Did you mean 'folds'?
+    """
 
 
 class DataError(HistofuseError):
-    """A folder or table cannot be used as it is."""
+    """A folder or table cannot be used as it is.
+
+    Examples
+    --------
+    >>> histofuse.audit("absent.csv")
+    Traceback (most recent call last):
+    histofuse.errors.DataError: absent.csv does not exist...
+    """
 
 
 class UnreadableImageError(DataError):
-    """One image cannot be read. The message is the cause alone, so that it fits in a list or a table cell."""
+    """One image cannot be read. The message is the cause alone, so that it fits in a list or a table cell.
+
+    Examples
+    --------
+    >>> histofuse.read_image("absent.png")
+    Traceback (most recent call last):
+    histofuse.errors.UnreadableImageError: there is no such file
+    """
 
 
 class SplitError(DataError):
-    """The cohort cannot be divided in the way that was asked for."""
+    """The cohort cannot be divided in the way that was asked for.
+
+    Examples
+    --------
+    >>> histofuse.evaluate("cases.csv", "colour-only", folds=99)
+    Traceback (most recent call last):
+    histofuse.errors.SplitError: ...
+    """
 
 
 class SlideError(DataError):
-    """A whole slide cannot be opened or tiled."""
+    """A whole slide cannot be opened or tiled.
+
+    Examples
+    --------
+    >>> try:
+    ...     mapped = histofuse.slide("model.hfm", "case.tif")
+    ... except histofuse.SlideError as error:
+    ...     print(error)
+    """
 
 
 class RecipeError(HistofuseError):
-    """A recipe, or one of its settings, is unknown or invalid."""
+    """A recipe, or one of its settings, is unknown or invalid.
+
+    Examples
+    --------
+    >>> histofuse.load_recipe("defualt")
+    Traceback (most recent call last):
+    histofuse.errors.RecipeError: ...Did you mean 'default'?...
+    """
 
 
 class MissingExtraError(HistofuseError):
-    """The work needs an optional part of the install."""
+    """The work needs an optional part of the install.
+
+    Examples
+    --------
+    >>> issubclass(histofuse.MissingExtraError, histofuse.HistofuseError)
+    True
+    """
 
 
 class WeightsError(HistofuseError):
-    """A pretrained network cannot be fetched or built."""
+    """A pretrained network cannot be fetched or built.
+
+    Examples
+    --------
+    >>> try:
+    ...     found = histofuse.features("image.png", "densenet201+layers=stem+size=32")
+    ... except histofuse.WeightsError as error:
+    ...     print(error)
+    """
 
 
 class UnknownEncoderError(WeightsError):
@@ -53,19 +119,58 @@ class GatedWeightsError(WeightsError):
 
 
 class ModelFileError(HistofuseError):
-    """A file is not a whole histofuse model that this release can open."""
+    """A file is not a whole histofuse model that this release can open.
+
+    Examples
+    --------
+    >>> histofuse.load_model("image.png")
+    Traceback (most recent call last):
+    histofuse.errors.ModelFileError: image.png is damaged, or is not a histofuse model...
+    """
 
 
 class OutputError(HistofuseError):
-    """A result cannot be written, or writing it would destroy something."""
+    """A result cannot be written, or writing it would destroy something.
+
+    Examples
+    --------
+    >>> histofuse.train("cases.csv", out="model.hfm")
+    Traceback (most recent call last):
+    histofuse.errors.OutputError: model.hfm already exists...
+    """
 
 
 class DownloadError(HistofuseError):
-    """A public data set cannot be fetched, verified or unpacked."""
+    """A public data set cannot be fetched, verified or unpacked.
+
+    Examples
+    --------
+    >>> issubclass(histofuse.DownloadError, histofuse.HistofuseError)
+    True
+    """
 
 
 class ClusterError(HistofuseError):
-    """A Dask cluster cannot be reached or used."""
+    """A Dask cluster cannot be reached or used.
+
+    Examples
+    --------
+    >>> issubclass(histofuse.ClusterError, histofuse.HistofuseError)
+    True
+    """
+
+
+class CancelledError(HistofuseError):
+    """A call was cancelled. Finished work stays in the cache.
+
+    Examples
+    --------
+    >>> import threading
+    >>> cancel = threading.Event()
+    >>> histofuse.evaluate("cases.csv", "colour-only", cancel=cancel, progress=lambda report: cancel.set())
+    Traceback (most recent call last):
+    histofuse.errors.CancelledError: the call was cancelled...
+    """
 
 
 def listing(lines: Sequence[str], most: int = 10) -> str:

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from typing import TypeVar
 
 import cv2
 from threadpoolctl import ThreadpoolController
 
-from histofuse.progress import progress
+from histofuse.progress import check_cancelled, progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,16 +31,22 @@ def parallel_map(
 
     Only a few results are computed ahead. Leaving the block cancels the items that have not started, and waits for
     the others. With one thread, the caller's own does the work. `what` names a progress bar, on which an item counts
-    for its `size`. Unless `limit_libraries` is false, the whole block runs under `one_thread_each`.
+    for its `size`. Unless `limit_libraries` is false, the whole block runs under `one_thread_each`. The threads share
+    the caller's context, and so its progress callback and its cancellation.
     """
+
+    def work(item: Item) -> Result:
+        check_cancelled()
+        return function(item)
+
     with ExitStack() as stack:
         if limit_libraries:
             stack.enter_context(one_thread_each())
-        results: Iterator[Result] = map(function, items)
+        results: Iterator[Result] = map(work, items)
         if threads > 1:
             pool = ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
-            results = _in_order((pool.submit(function, item) for item in items), ahead=2 * threads)
+            results = _in_order((pool.submit(copy_context().run, work, item) for item in items), ahead=2 * threads)
         if what:
             results = _counted(results, map(size, items), stack.enter_context(progress(what, sum(map(size, items)))))
         yield results

@@ -27,15 +27,11 @@ def test_numpy_numbers_act_as_pythons(synthetic, tmp_path):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda *_: histofuse.evaluate(TABLE), "not a DataFrame"),
         (lambda *_: histofuse.train(["a.png"]), "not a list"),
-        (lambda *_: histofuse.audit(TABLE), "not a DataFrame"),
-        (lambda *_: histofuse.features(TABLE, "lbp"), "Give one column"),
         (lambda *_: histofuse.ImageFeatures().transform(TABLE), "Give one column"),
         (lambda *_: histofuse.ImageFeatures().transform(IMAGE), "is one image"),
-        (lambda _, model: histofuse.predict(model, [IMAGE]), "a path was expected"),
-        (lambda data, model: histofuse.explain(model, next(data.rglob("*.png")), reference=TABLE), "Give the path"),
-        (lambda data, _: histofuse.evaluate(data, test=TABLE), "Give the path"),
+        (lambda _, model: histofuse.predict(model, [3]), "is no image"),
+        (lambda data, _: histofuse.evaluate(data, test=["a.png"]), "Give the path"),
         (lambda data, _: histofuse.evaluate(data, folds=3.0), "whole number"),
         (lambda data, _: histofuse.evaluate(data, folds=3, split="holdout"), "has no folds"),
     ],

@@ -48,7 +48,7 @@ def _root(
 @with_options("recipe")
 def demo(out: Folder = Path("demo"), **options: Any) -> None:
     """Run the real pipeline on a small synthetic cohort."""
-    _terminal().show_evaluation(histofuse.demo(out, **options).metrics)
+    _terminal().show(histofuse.demo(out, **options).overview())
     _finish(out / "report.html", [])
 
 
@@ -56,9 +56,9 @@ def demo(out: Folder = Path("demo"), **options: Any) -> None:
 @with_options("recipe")
 def evaluate(data: Data, **options: Any) -> None:
     """Score a recipe on patients that it has not seen."""
-    metrics = histofuse.evaluate(data, **options).metrics
-    _terminal().show_evaluation(metrics)
-    _finish(options["out"] / "report.html", metrics["data"]["unreadable"])
+    result = histofuse.evaluate(data, **options)
+    _terminal().show(result.overview())
+    _finish(options["out"] / "report.html", result.metrics["data"]["unreadable"])
 
 
 @app.command()
@@ -66,7 +66,7 @@ def evaluate(data: Data, **options: Any) -> None:
 def train(data: Data, **options: Any) -> None:
     """Fit a recipe to every image, and save the model."""
     model = histofuse.train(data, **options)
-    _terminal().show_lines([*model.notes, *model.statements()])
+    _terminal().show(model.overview())
     _finish(options["out"], model.unreadable)
 
 
@@ -92,9 +92,9 @@ def features(paths: Paths, **options: Any) -> None:
 @with_options("recipes")
 def compare(data: Data, **options: Any) -> None:
     """Rank recipes on the same folds, and show which gaps are noise."""
-    metrics = histofuse.compare(data, **options).metrics
-    _terminal().show_comparison(metrics)
-    _finish(options["out"] / "report.html", metrics["data"]["unreadable"])
+    result = histofuse.compare(data, **options)
+    _terminal().show(result.overview())
+    _finish(options["out"] / "report.html", result.metrics["data"]["unreadable"])
 
 
 @app.command()
@@ -109,7 +109,7 @@ def reproduce(
     """Run a paper's experiments: as published, under its own protocol, and on new patients."""
     result = histofuse.reproduce(paper, data, **options)
     if not options.get("estimate"):
-        _terminal().show_reproduction(result)
+        _terminal().show(result.overview())
         _finish(options["out"] / "report.html", result["data"]["unreadable"])
 
 
@@ -117,9 +117,9 @@ def reproduce(
 @with_options()
 def audit(data: Data, **options: Any) -> None:
     """Look for duplicates, leaks and shortcuts in a data set, before any training."""
-    found = histofuse.audit(data, **options).facts
-    _terminal().show_lines([*found["warnings"], *(finding["text"] for finding in found["findings"])])
-    _finish(options["out"] / "report.html", found["data"]["unreadable"])
+    result = histofuse.audit(data, **options)
+    _terminal().show(result.overview())
+    _finish(options["out"] / "report.html", result.facts["data"]["unreadable"])
 
 
 @app.command()

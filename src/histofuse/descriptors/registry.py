@@ -39,10 +39,28 @@ DESCRIPTORS: dict[str, Descriptor] = {
 
 
 def describe(image: Image, name: str, *, channels: str = "rgb", convention: str = "standard") -> Vector:
-    """The float64 values of one descriptor, in the order of `feature_names`.
+    """Measure one descriptor of an image. Safe to call from many threads.
 
-    `image` is 8-bit, (rows, columns, 3) in RGB order or (rows, columns), which counts as three equal channels.
-    `channels` is rgb, grey, red, green or blue, and `convention` is standard or paper. Safe to call from many threads.
+    Parameters
+    ----------
+    image : ndarray of uint8
+        (rows, columns, 3) in RGB order, or (rows, columns), which counts as three equal channels.
+    name : str
+        A descriptor, such as glcm4 or lbp.
+    channels : str, default 'rgb'
+        rgb, grey, red, green or blue.
+    convention : str, default 'standard'
+        standard, or paper for the definition in the paper that used it.
+
+    Returns
+    -------
+    ndarray of float64
+        The values, in the order of `feature_names`.
+
+    Examples
+    --------
+    >>> histofuse.describe(histofuse.read_image("image.png"), "lbp", channels="grey").shape
+    (256,)
     """
     descriptor = _checked(name, channels, convention)
     function = getattr(_module(name), name)
@@ -51,7 +69,27 @@ def describe(image: Image, name: str, *, channels: str = "rgb", convention: str 
 
 
 def feature_names(name: str, *, channels: str = "rgb", convention: str = "standard") -> list[str]:
-    """A name for each value that `describe` returns, such as `glcm4.red.0_1.contrast`."""
+    """Name each value that `describe` returns.
+
+    Parameters
+    ----------
+    name : str
+        A descriptor, such as glcm4 or lbp.
+    channels : str, default 'rgb'
+        rgb, grey, red, green or blue.
+    convention : str, default 'standard'
+        standard, or paper for the definition in the paper that used it.
+
+    Returns
+    -------
+    list of str
+        The descriptor, the channel and the value, joined by dots.
+
+    Examples
+    --------
+    >>> "glcm4.red.0_1.contrast" in histofuse.feature_names("glcm4")
+    True
+    """
     if _checked(name, channels, convention).takes_channels:
         prefixes = [f"{name}.{channel}" for channel in (COLOURS if channels == "rgb" else [channels])]
     else:

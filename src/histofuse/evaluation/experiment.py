@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from histofuse.arrays import Indices
 from histofuse.cohort.cohort import Cohort
@@ -11,6 +14,7 @@ from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.names import counted
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.cohort.splits import Fold, keeps_copies_together, split_cohort
+from histofuse.cohort.tables import FRAME_NAME
 from histofuse.dataset.bags import given_features, training_dataset
 from histofuse.dataset.dataset import Dataset
 from histofuse.errors import OptionError, SplitError, listing
@@ -122,19 +126,32 @@ class Experiment:
 
 
 def prepare(
-    data: str | Path,
+    data: str | Path | pd.DataFrame,
     recipes: Sequence[Recipe],
     options: DataOptions,
     protocol: Protocol,
     compute: Compute,
     views: Sequence[View] = (),
+    *,
+    test: str | Path | pd.DataFrame | None = None,
+    features: Any = None,
 ) -> tuple[Experiment, list[Method], Method | None]:
-    """The experiment, a method for each recipe, and the colour baseline if there are pixels."""
-    cohort = first = load_cohort(data, options)
+    """The experiment, a method for each recipe, and the colour baseline if there are pixels.
+
+    `test` is a second cohort to score on, and `features` the user's own matrix for the rows of `data`.
+    """
+    if test is not None:
+        protocol = replace(protocol, test=FRAME_NAME if isinstance(test, pd.DataFrame) else test)
+    cohort = first = load_cohort(data, options, features=features)
     if protocol.test:
+        if features is not None:
+            raise OptionError(
+                "the second cohort would have no features. Put both in one table, with train or test in a column "
+                "`split`, and pass split='official'."
+            )
         if protocol.split.split not in ("patient", "image") or protocol.split.repeats > 1:
             raise OptionError("--test scores on the second cohort once. Leave out --split and --repeats.")
-        second = load_cohort(protocol.test, options, classes=first.classes)
+        second = load_cohort(protocol.test if test is None else test, options, classes=first.classes)
         if (first.layout == "slides") != (second.layout == "slides") and not options.tile:
             raise OptionError(
                 "one cohort is of slides and the other of images. Give the images' side in pixels with --tile, "

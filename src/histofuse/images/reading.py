@@ -49,7 +49,23 @@ def open_source(ref: ImageRef) -> Source:
 
 
 def read_image(image: ImageRef | str | os.PathLike[str]) -> Image:
-    """The pixels of a file or a reference: (rows, columns, 3), C-contiguous."""
+    """Read an image as every command does.
+
+    Parameters
+    ----------
+    image : path
+        An image file.
+
+    Returns
+    -------
+    ndarray of uint8
+        (rows, columns, 3) in RGB order, C-contiguous.
+
+    Examples
+    --------
+    >>> histofuse.read_image("image.png").shape
+    (64, 64, 3)
+    """
     ref = image if isinstance(image, ImageRef) else ImageRef(os.fspath(image))
     return open_source(ref).decode()
 

@@ -1,13 +1,13 @@
 """The kinds of learner. All that differs between them stands behind `LearnerSettings`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from histofuse.encoders.devices import Hardware
 from histofuse.encoders.network import OWN_NETWORKS
-from histofuse.errors import RecipeError
+from histofuse.errors import OptionError, RecipeError
 from histofuse.recipe.settings import Count, Positive, Settings, Training, one_of
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from histofuse.learning.bag_svm import BagSVM
     from histofuse.learning.base import Learner
     from histofuse.learning.pytorch.networks import PixelNetwork
+    from histofuse.learning.sklearn_adapter import AdaptedBagClassifier, AdaptedClassifier
     from histofuse.learning.svm import KernelSVM
 
 _OPERATIONS_A_SECOND = 5e10
@@ -25,13 +26,14 @@ _USUAL_ANN_EPOCHS = 30
 class LearnerSettings(Settings):
     takes_pixels: ClassVar[bool] = False  # it trains a network on images, and not on scaled features
     uses_torch: ClassVar[bool] = False  # and so every core
+    scales_itself: ClassVar[bool] = False  # features that come with the data reach it as they are
     usual_slope: ClassVar[float] = 1.0  # logits for each unit of its scores, before any evidence
 
     def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "Learner":
         """Build the estimator. `hardware` is called only if it matters: looking for a GPU takes time."""
         raise NotImplementedError
 
-    def bag_estimator(self, seed: int) -> "BagSVM | GatedAttention":
+    def bag_estimator(self, seed: int) -> "BagSVM | GatedAttention | AdaptedBagClassifier":
         """Build the estimator for bags."""
         raise RecipeError(
             "only an svm or attention learner takes bags. Choose another recipe, or pass --bag none to give each "
@@ -157,3 +159,49 @@ class Attention(LearnerSettings):
         from histofuse.learning.attention import GatedAttention
 
         return GatedAttention(self.hidden, self.epochs, self.batch, self.tiles, self.rate, seed=seed)
+
+
+class Estimator(LearnerSettings):
+    """A user's scikit-learn classifier. It is code, so no recipe file or model file can hold it."""
+
+    scales_itself: ClassVar[bool] = True
+
+    kind: Literal["estimator"] = "estimator"
+    classifier: Any = Field(exclude=True)
+    description: str
+    weighted: bool  # whether it takes the weights that `equal` asks for
+
+    @model_validator(mode="before")
+    @classmethod
+    def _comes_from_python(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not hasattr(given.get("classifier"), "fit"):
+            raise ValueError("a scikit-learn classifier is given in Python, as evaluate(data, learner=classifier).")
+        return given
+
+    @classmethod
+    def of(cls, classifier: Any) -> Self:
+        from sklearn.base import clone, is_classifier
+
+        from histofuse.learning.sklearn_adapter import weight_keyword
+
+        if isinstance(classifier, type) or not (hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier)):
+            raise OptionError(
+                f"learner is {classifier!r:.60}. Give a scikit-learn classifier, such as LogisticRegression()."
+            )
+        description = " ".join(repr(classifier).split())
+        return cls(classifier=clone(classifier), description=description, weighted=bool(weight_keyword(classifier)))
+
+    @property
+    def name(self) -> str:
+        """Its class, or that of a pipeline's last step."""
+        return type(getattr(self.classifier, "steps", [("", self.classifier)])[-1][1]).__name__
+
+    def estimator(self, seed: int, hardware: Callable[[], Hardware]) -> "AdaptedClassifier":
+        from histofuse.learning.sklearn_adapter import AdaptedClassifier
+
+        return AdaptedClassifier(self.classifier, seed)
+
+    def bag_estimator(self, seed: int) -> "AdaptedBagClassifier":
+        from histofuse.learning.sklearn_adapter import AdaptedBagClassifier
+
+        return AdaptedBagClassifier(self.estimator(seed, Hardware))

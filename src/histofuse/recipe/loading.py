@@ -36,7 +36,25 @@ def builtin_text(name: str) -> str:
 
 
 def load_recipe(recipe: str | Path | Recipe, settings: Mapping[str, Any] | None = None) -> Recipe:
-    """`recipe` may carry settings of its own, as in `three-channel+learner.C=4`. A value of "none" removes a key."""
+    """Read a recipe, and check it.
+
+    Parameters
+    ----------
+    recipe : str, path or Recipe
+        A built-in name or a TOML file. It may carry settings of its own, as in `three-channel+learner.C=4`.
+    settings : dict, optional
+        Changes to it, by dotted key. A value of "none" removes a key.
+
+    Returns
+    -------
+    Recipe
+        What `evaluate`, `compare` and `train` take as a recipe.
+
+    Examples
+    --------
+    >>> histofuse.load_recipe("three-channel", {"learner.C": 4}).learner.C
+    4.0
+    """
     changes = [(key, python_value(value)) for key, value in (settings or {}).items()]
     if isinstance(recipe, Recipe):
         name, tree = recipe.name, recipe.model_dump(exclude_none=True)

@@ -8,7 +8,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from histofuse.descriptors import CHANNELS, CONVENTIONS, DESCRIPTORS
 from histofuse.encoders.pooling import POOLINGS
 from histofuse.images.steps import STEPS
-from histofuse.recipe.learners import Ann, Attention, Cnn, Svm
+from histofuse.recipe.learners import Ann, Attention, Cnn, Estimator, Svm
 from histofuse.recipe.settings import Count, Listed, Positive, Settings, Side, Training, one_of
 
 BLOCK_KINDS = ("descriptor", "encoder", "pixels", "given")
@@ -95,7 +95,8 @@ AnyLearner = Annotated[
     Annotated[Svm, Tag("<svm>")]
     | Annotated[Ann, Tag("<ann>")]
     | Annotated[Cnn, Tag("<cnn>")]
-    | Annotated[Attention, Tag("<attention>")],
+    | Annotated[Attention, Tag("<attention>")]
+    | Annotated[Estimator, Tag("<estimator>")],
     Discriminator(
         lambda given: f"<{learner_kind(given)}>",
         custom_error_type="kind",
@@ -105,6 +106,14 @@ AnyLearner = Annotated[
 
 
 class Recipe(Settings):
+    """A method, from `load_recipe`: `prepare` steps, then `features` blocks, then a `learner`. It cannot be changed.
+
+    Examples
+    --------
+    >>> list(histofuse.load_recipe("default").features)
+    ['deep', 'colour']
+    """
+
     directives: ClassVar[tuple[str, ...]] = ("extends",)
 
     name: str

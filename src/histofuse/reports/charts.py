@@ -4,8 +4,8 @@ import io
 import textwrap
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from dataclasses import dataclass
+from typing import Any, Concatenate, Generic, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -19,7 +19,7 @@ from histofuse.reports.pictures import data_address
 
 P = ParamSpec("P")
 
-_COLOURS = [
+COLOURS = [
     "#7b2d8e",
     "#e69f00",
     "#0072b2",
@@ -39,40 +39,44 @@ _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "legend.frameon": False,
     "legend.fontsize": 8,
 }
 
 
+@dataclass(frozen=True)
+class Chart(Generic[P]):
+    """`draw` draws on axes. Calling the chart gives the picture alone. Sizes are in inches."""
+
+    draw: Callable[Concatenate[Axes, P], None]
+    width: float
+    height: float
+    left: float
+
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> str:
+        with _STYLING, matplotlib.rc_context(_STYLE):
+            figure = Figure((self.width, self.height))
+            self.draw(figure.add_subplot(), *arguments, **keywords)
+            wide, tall = figure.get_size_inches()  # fixed margins: a layout engine would draw everything twice
+            figure.subplots_adjust(self.left / wide, 0.5 / tall, 1 - 0.15 / wide, 1 - 0.1 / tall)
+            figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+        return data_address("image/svg+xml", svg.getvalue())
+
+
 def _chart(
     width: float, height: float = 3.3, left: float = 0.6
-) -> Callable[[Callable[Concatenate[Axes, P], None]], Callable[P, str]]:
-    """Turn a function that draws on axes into one that returns the picture. Sizes are in inches."""
-
-    def decorate(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
-        @wraps(draw)
-        def picture(*arguments: P.args, **keywords: P.kwargs) -> str:
-            with _STYLING, matplotlib.rc_context(_STYLE):
-                figure = Figure((width, height))
-                draw(figure.add_subplot(), *arguments, **keywords)
-                wide, tall = figure.get_size_inches()  # fixed margins: a layout engine would draw everything twice
-                figure.subplots_adjust(left / wide, 0.5 / tall, 1 - 0.15 / wide, 1 - 0.1 / tall)
-                figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
-            return data_address("image/svg+xml", svg.getvalue())
-
-        return picture
-
-    return decorate
+) -> Callable[[Callable[Concatenate[Axes, P], None]], Chart[P]]:
+    return lambda draw: Chart(draw, width, height, left)
 
 
-def _short(label: str, most: int = 44) -> str:
+def shortened(label: str, most: int = 44) -> str:
     return label if len(label) <= most else f"{label[: most // 3]}…{label[-(2 * most // 3) :]}"
 
 
-def _legend(axes: Axes, handles: Sequence[Any], labels: Iterable[str], where: Any = "best") -> None:
+def legend(axes: Axes, handles: Sequence[Any], labels: Iterable[str], where: Any = "best") -> None:
     # Matplotlib leaves out a label that starts with an underscore.
-    axes.legend(handles, [f" {_short(label)}" for label in labels], loc=where)
+    axes.legend(handles, [f" {shortened(label)}" for label in labels], loc=where, frameon=False, fontsize=8)
 
 
 @_chart(3.9)
@@ -87,9 +91,9 @@ def unit_square(
         axes.figure.set_figwidth(7.0)  # type: ignore[union-attr]
         axes.set_box_aspect(0.86)
         axes.set_anchor("W")
-        _legend(axes, handles, lines, (1.02, 0))
+        legend(axes, handles, lines, (1.02, 0))
     elif len(lines) > 1:
-        _legend(axes, handles, lines, "lower right" if diagonal else "lower left")
+        legend(axes, handles, lines, "lower right" if diagonal else "lower left")
 
 
 @_chart(3.9)
@@ -97,14 +101,14 @@ def epochs(axes: Axes, histories: Sequence[Sequence[Mapping[str, Any]]], keys: M
     """A line for each model and key."""
     handles = {}
     for history in histories:
-        for colour, (key, label) in zip(_COLOURS, keys.items(), strict=False):
+        for colour, (key, label) in zip(COLOURS, keys.items(), strict=False):
             values = np.array([epoch[key] for epoch in history], dtype=float)
             (handles[label],) = axes.plot(
                 1 + np.arange(len(values)), values, ".-", color=colour, linewidth=1, markersize=3
             )
     axes.set(xlabel="Epoch", ylabel=up)
     axes.locator_params(axis="x", integer=True)
-    _legend(axes, list(handles.values()), handles)
+    legend(axes, list(handles.values()), handles)
 
 
 @_chart(3.9)
@@ -126,7 +130,7 @@ def intervals(axes: Axes, rows: Sequence[str], series: Mapping[str, Sequence[Map
         handles.append(
             axes.errorbar(value, place, xerr=(value - low, high - value), fmt="o", markersize=4, linewidth=1)
         )
-    labels = [textwrap.fill(_short(row, 90), 48) for row in rows]
+    labels = [textwrap.fill(shortened(row, 90), 48) for row in rows]
     axes.set(
         yticks=range(len(rows)),
         yticklabels=labels,
@@ -136,7 +140,16 @@ def intervals(axes: Axes, rows: Sequence[str], series: Mapping[str, Sequence[Map
     axes.tick_params(axis="y", labelsize=8)
     axes.grid(axis="x", color="#eeeeee")
     if len(series) > 1:
-        axes.legend(handles, list(series), loc="upper center", ncols=len(series), borderaxespad=0, columnspacing=1)
+        axes.legend(
+            handles,
+            list(series),
+            loc="upper center",
+            ncols=len(series),
+            borderaxespad=0,
+            columnspacing=1,
+            frameon=False,
+            fontsize=8,
+        )
 
 
 @_chart(5.2, left=2.3)
@@ -145,7 +158,7 @@ def boxes(axes: Axes, names: Sequence[str], values: Matrix, targets: Indices, cl
     for number, label in enumerate(present):
         places = np.arange(len(names)) + 0.8 * ((number + 0.5) / len(present) - 0.5)
         style: Any = {"widths": 0.7 / len(present), "patch_artist": True, "showfliers": False, "showcaps": False}
-        fill = {"facecolor": _COLOURS[label % len(_COLOURS)], "linewidth": 0}
+        fill = {"facecolor": COLOURS[label % len(COLOURS)], "linewidth": 0}
         drawn = axes.boxplot(
             values[targets == label],
             positions=places,
@@ -156,7 +169,9 @@ def boxes(axes: Axes, names: Sequence[str], values: Matrix, targets: Indices, cl
             **style,
         )
         handles.append(drawn["boxes"][0])
-    axes.set(yticks=range(len(names)), yticklabels=[_short(name, 38) for name in names], ylim=(len(names) - 0.5, -1.4))
+    axes.set(
+        yticks=range(len(names)), yticklabels=[shortened(name, 38) for name in names], ylim=(len(names) - 0.5, -1.4)
+    )
     axes.set_xlabel("Standard deviations")
     axes.tick_params(axis="y", labelsize=7)
     axes.legend(handles, [f" {classes[label]}" for label in present], loc="upper center", ncols=2, borderaxespad=0)
@@ -168,12 +183,12 @@ def scatter(axes: Axes, points: Matrix, groups: Indices, across: str, names: Seq
     x, y = points.T
     if names:
         present = np.unique(groups)
-        colours = [_COLOURS[label % len(_COLOURS)] for label in present]
+        colours = [COLOURS[label % len(COLOURS)] for label in present]
         handles = [
             axes.scatter(x[groups == g], y[groups == g], s=9, color=c, linewidths=0)
             for g, c in zip(present, colours, strict=True)
         ]
-        _legend(axes, handles, [names[label] for label in present])
+        legend(axes, handles, [names[label] for label in present])
     else:
         axes.scatter(x, y, s=9, c=(groups * 0.618034) % 1, cmap="turbo", linewidths=0)
     axes.set(xticks=[], yticks=[], xlabel=across)

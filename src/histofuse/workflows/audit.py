@@ -1,19 +1,52 @@
 """Check a data set before training on it."""
 
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from histofuse.auditing.audit import Audit, audit_cohort
+from histofuse.auditing.audit import Audit as Record
+from histofuse.auditing.audit import audit_cohort
 from histofuse.cohort.loading import load_cohort
+from histofuse.progress import check_cancelled
+from histofuse.reports import overviews
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import json_text, write_files
+from histofuse.reports.overviews import Overview
 from histofuse.reports.pages import render
-from histofuse.workflows.declarations import AuditOptions, Location
+from histofuse.workflows.declarations import AuditOptions
+from histofuse.workflows.display import Displayed, as_public
 from histofuse.workflows.options import Options
 from histofuse.workflows.signatures import workflow
+from histofuse.workflows.types import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Audit(Record, Displayed):
+    """The result of `audit`.
+
+    Attributes
+    ----------
+    facts : dict
+        The content of audit.json.
+
+    Examples
+    --------
+    >>> histofuse.audit("cases.csv").facts["duplicates"]
+    []
+    """
+
+    def overview(self) -> Overview:
+        return overviews.of_audit(self.facts)
+
+    def plot(self) -> "Figure":
+        """Plot the images of each class, and of each patient."""
+        from histofuse.reports import plots
+
+        return plots.of_audit(self.facts)
 
 
 @workflow
-def audit(data: Location, **options: Unpack[AuditOptions]) -> Audit:
+def audit(data: Table, **options: Unpack[AuditOptions]) -> Audit:
     """Find duplicates, leaks across `split_files`, blank and blurred images, imbalance and shortcuts.
 
     Parameters
@@ -38,5 +71,6 @@ def audit(data: Location, **options: Unpack[AuditOptions]) -> Audit:
     found = audit_cohort(load_cohort(data, how.data), how.split, how.compute)
     if folder:
         page = render("audit", m=found.facts, images=found.images)
+        check_cancelled()
         write_files(folder, {"audit.json": json_text(found.facts), "report.html": page})
-    return found
+    return as_public(Audit, found)

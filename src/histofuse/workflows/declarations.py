@@ -7,16 +7,18 @@ or finds it in `how.data`, `how.split` or `how.compute` if that record has a fie
 A flag takes the first type of a union. It can be repeated if the union has an Iterable or a Mapping.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypedDict, get_args, get_origin, get_type_hints
 
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.extraction.options import Compute
+from histofuse.progress import Progress
+from histofuse.workflows.types import Array, Classifier, Location, Table
 
-Location = str | Path
 DEFAULT_RECIPE = "default"
 
 
@@ -54,7 +56,7 @@ def declared(options: Any) -> dict[str, Declared]:
     """The options of one of the classes below, with its own before the shared ones."""
     hints = get_type_hints(options, include_extras=True)
     shared = get_type_hints(_Shared)
-    names = sorted(hints, key=lambda name: (name != "out", name in shared))
+    names = sorted(hints, key=lambda name: (name != "out", name in shared, name in get_type_hints(Watching)))
     return {name: Declared(name, *get_args(hints[name])) for name in names}
 
 
@@ -155,10 +157,21 @@ class _Draws(_Folds, total=False):
 
 class Split(_Draws, _SplitFiles, total=False):
     by_magnification: Annotated[bool, Option("Fit a model for each magnification.", False)]
-    test: Annotated[Location | None, Option("Score on this second cohort instead of folds.")]
+    test: Annotated[Table | None, Option("Score on this second cohort instead of folds.")]
 
 
-class Computing(TypedDict, total=False):
+class Watching(TypedDict, total=False):
+    progress: Annotated[
+        Callable[[Progress], object] | None,
+        Option("Is called with a `Progress` as the work goes on, in place of the progress bar.", python_only=True),
+    ]
+    cancel: Annotated[
+        Event | None,
+        Option("Set it, from any thread or from `progress`, and the call raises `CancelledError`.", python_only=True),
+    ]
+
+
+class Computing(Watching, total=False):
     device: Annotated[str, Option("auto, cpu, cuda, cuda:N or mps.", Compute.device)]
     workers: Annotated[int | None, Option("Threads. One a core if left out.")]
     precision: Annotated[str, Option("full, or fast for 16-bit networks where that is quicker.", Compute.precision)]
@@ -185,7 +198,22 @@ class CompareOptions(_Folder, _Settings, Data, Split, Computing, total=False):
 
 
 class EvaluateOptions(CompareOptions, _Stress, total=False):
-    pass
+    features: Annotated[
+        Array | Iterable[Any] | None,
+        Option(
+            "Your own features in place of the recipe's: a matrix or DataFrame with a row for each row of the table, "
+            "which then needs no `path`.",
+            python_only=True,
+        ),
+    ]
+    learner: Annotated[
+        Classifier | None,
+        Option(
+            "A scikit-learn classifier or pipeline in place of the recipe's learner. Only clones of it are fitted, "
+            "and `features` reach it unscaled.",
+            python_only=True,
+        ),
+    ]
 
 
 class TrainOptions(_Overwrite, _Settings, Data, _Seed, Computing, total=False):
@@ -212,7 +240,7 @@ class AuditOptions(_Folder, Data, _SplitFiles, _Seed, Computing, total=False):
 
 
 class ExplainOptions(_Folder, _Columns, _Tiles, Computing, total=False):
-    reference: Annotated[Location | None, Option("Labelled data in which to find the most similar images.")]
+    reference: Annotated[Table | None, Option("Labelled data in which to find the most similar images.")]
 
 
 class SlideOptions(_Folder, Computing, total=False):

@@ -4,15 +4,15 @@ from tempfile import TemporaryDirectory
 from typing import Unpack
 
 from histofuse.errors import OutputError
-from histofuse.evaluation.evaluation import Evaluation
 from histofuse.images.synthetic import SYNTHETIC_MARKER, write_synthetic_cohort
 from histofuse.recipe import Recipe
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import write_files
-from histofuse.workflows.declarations import DEFAULT_RECIPE, DemoOptions, Location
-from histofuse.workflows.evaluate import FILES, evaluate
+from histofuse.workflows.declarations import DEFAULT_RECIPE, DemoOptions
+from histofuse.workflows.evaluate import FILES, Evaluation, evaluate
 from histofuse.workflows.options import Options
 from histofuse.workflows.signatures import workflow
+from histofuse.workflows.types import Location
 
 
 @workflow

@@ -1,9 +1,10 @@
 """Where a model found its evidence."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Unpack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
 
-from histofuse.cohort.inputs import Inputs, load_inputs, load_labels
+from histofuse.cohort.inputs import Inputs, as_inputs, load_inputs, load_labels
+from histofuse.cohort.names import counted
 from histofuse.errors import UnreadableImageError
 from histofuse.explanation.explanation import Case, Explanation, explain_image
 from histofuse.explanation.neighbours import Reference
@@ -13,24 +14,61 @@ from histofuse.images.reading import read_image
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.parallel import parallel_map
-from histofuse.reports.destinations import ResultSetAsideError, check_folder, distinct_stems
+from histofuse.progress import watched
+from histofuse.reports import overviews
+from histofuse.reports.destinations import Destination, ResultSetAsideError, check_folder, distinct_stems
 from histofuse.reports.explanation_page import explanation_page
 from histofuse.reports.files import write_files
+from histofuse.reports.overviews import Overview
 from histofuse.reports.pages import render
-from histofuse.workflows.declarations import ExplainOptions, Location
-from histofuse.workflows.options import Options, as_list
+from histofuse.workflows.declarations import ExplainOptions
+from histofuse.workflows.display import Displayed
+from histofuse.workflows.options import Options
 from histofuse.workflows.signatures import workflow
+from histofuse.workflows.types import Images, Location
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Explained(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Explained(Displayed):
+    """The result of `explain`.
+
+    Attributes
+    ----------
+    explanations : list
+        One for each image, with its `answer`, its `heat` (log-odds on a grid over the image), each block's
+        `contributions` and its `neighbours`.
+    unreadable : list of dict
+        The `path` and `reason` of each image that could not be read.
+
+    Examples
+    --------
+    >>> histofuse.explain("model.hfm", "image.png")
+    Explanations of 1 image.
+    """
+
     explanations: list[Explanation]
     unreadable: list[dict[str, str]]
 
+    def __repr__(self) -> str:
+        return f"Explanations of {counted(len(self.explanations), 'image')}.{overviews.left_out(self.unreadable)}"
+
+    def overview(self) -> Overview:
+        answers = [{"path": own.path, **own.answer, "trained_on": own.trained_on} for own in self.explanations]
+        columns = {name: [answer[name] for answer in answers] for name in answers[0]}
+        return Overview([overviews.first_rows(columns)], [repr(self)])
+
+    def plot(self) -> "Figure":
+        """Plot the first few images, each beside its heat map."""
+        from histofuse.reports import plots
+
+        return plots.of_explanations(self.explanations)
+
 
 @workflow
-def explain(
-    model: Location | Model, paths: Location | Sequence[Location], **options: Unpack[ExplainOptions]
-) -> Explained:
+def explain(model: Location | Model, paths: Images, **options: Unpack[ExplainOptions]) -> Explained:
     """Show where in each image a model found its evidence.
 
     With `out`, write a page for each image and an index.html.
@@ -53,36 +91,24 @@ def explain(
     1
     """
     how = Options("explain", options)
-    out, reference, paths, compute = how["out"], how["reference"], as_list(paths), how.compute.local
+    out, reference, paths, compute = how["out"], how["reference"], as_inputs(paths), how.compute.local
     folder = check_folder(out, ["index.html"], [model, *paths, reference], how["overwrite"]) if out else None
-    loaded, inputs = as_model(model), load_inputs(paths, how.data)
+    loaded = as_model(model)
+    inputs = load_inputs(paths, how.data, loaded.card)
     labels = load_labels(paths, how.data, ["subtype", "label"] if loaded.card.target == "subtype" else ["label"])
-    loaded, pages, unreadable, set_aside = loaded.for_work(compute, len(inputs.images)), {}, [], []
+    loaded, pages, unreadable = loaded.for_work(compute, len(inputs.images)), {}, []
     files = [f"{stem}.html" for stem in distinct_stems(inputs.names, taken=["index"])]
     if folder:
         folder.check(files)
-    known = Reference.of(loaded, reference, how.data, how.compute) if reference else None
+    known = Reference.of(loaded, reference, how.data, how.compute) if reference is not None else None
 
-    def write(file: str, page: str) -> None:
-        assert folder
+    def explained(case: Case) -> Explanation | dict[str, str]:
         try:
-            write_files(folder, {file: page})
-        except ResultSetAsideError as error:  # no reason to leave the other images unexplained
-            set_aside.append(str(error))
-
-    def explained(job: tuple[Case, str]) -> Explanation | dict[str, str]:
-        case, file = job
-        try:
-            image = read_image(case.ref)
+            return explain_image(loaded, case, read_image(case.ref), known)
         except UnreadableImageError as error:
             return {"path": case.path, "reason": str(error)}
-        explanation = explain_image(loaded, case, image, known)
-        if folder:
-            write(file, explanation_page(explanation, image, loaded.statements()))
-        return explanation
 
-    jobs = list(zip(_cases(loaded, inputs, labels, compute), files, strict=True))
-    with parallel_map(explained, jobs, compute.threads, "Explaining") as results:
+    with parallel_map(explained, _cases(loaded, inputs, labels, compute), compute.threads, "Explaining") as results:
         for file, result in zip(files, results, strict=True):
             if isinstance(result, Explanation):
                 pages[file] = result
@@ -91,10 +117,35 @@ def explain(
     if not pages:
         raise unreadable_error(unreadable, len(unreadable))
     if folder:
-        write("index.html", render("explanations", pages=pages, unreadable=unreadable, statements=loaded.statements()))
+        with watched():  # past cancelling, which would leave some of the pages
+            _write_pages(folder, pages, unreadable, loaded.statements(), compute.threads)
+    return Explained(list(pages.values()), unreadable + (known.dataset.unreadable if known else []))
+
+
+def _write_pages(
+    folder: Destination,
+    pages: dict[str, Explanation],
+    unreadable: list[dict[str, str]],
+    statements: list[str],
+    threads: int,
+) -> None:
+    set_aside = []
+
+    def write(file: str, page: str) -> None:
+        try:
+            write_files(folder, {file: page})
+        except ResultSetAsideError as error:  # no reason to leave the other pages unwritten
+            set_aside.append(str(error))
+
+    def page_of(explanation: Explanation) -> str:
+        return explanation_page(explanation, read_image(explanation.image), statements)
+
+    with parallel_map(page_of, list(pages.values()), threads) as texts:
+        for file, text in zip(pages, texts, strict=True):
+            write(file, text)
+    write("index.html", render("explanations", pages=pages, unreadable=unreadable, statements=statements))
     if set_aside:
         raise ResultSetAsideError("\n".join(set_aside))
-    return Explained(list(pages.values()), unreadable + (known.dataset.unreadable if known else []))
 
 
 def _cases(model: Model, inputs: Inputs, labels: list[str] | None, compute: Compute) -> list[Case]:

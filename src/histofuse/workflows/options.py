@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.options import DataOptions, SplitOptions
 from histofuse.errors import OptionError, RecipeError
 from histofuse.extraction.options import Compute
 from histofuse.workflows.declarations import OPTIONS, ByPosition, declared
+from histofuse.workflows.types import DataFrame
 
 
 class Options:
@@ -33,9 +35,17 @@ class Options:
         return DataOptions(**self._fields_of(DataOptions))
 
     def command_line(self, *arguments: Any, **by_position: Any) -> str:
-        """The shell command that repeats the call."""
-        given = {name: value for name, value in self._given.items() if name != "out"}
-        return command_line(self._command, arguments, {**by_position, **given, "out": self["out"]})
+        """The command that repeats the call or, where none could, the Python, with a variable for each object."""
+        given = {name: value for name, value in self._given.items() if name not in ("out", "overwrite")}
+        options = {**by_position, **given, "out": self["out"]}
+        objects = [
+            name for name in given if isinstance(given[name], DataFrame) or self._declared[name].option.python_only
+        ]
+        if objects or any(isinstance(value, DataFrame) for value in arguments):
+            words = ["table" if isinstance(value, DataFrame) else _python(value) for value in arguments]
+            words += [f"{name}={name if name in objects else _python(value)}" for name, value in options.items()]
+            return f"histofuse.{self._command}({', '.join(words)})"
+        return command_line(self._command, arguments, options)
 
     def _fields_of(self, record: Any) -> dict[str, Any]:
         return {field.name: self._given[field.name] for field in fields(record) if field.name in self._given}
@@ -44,7 +54,7 @@ class Options:
 def as_list(given: Any) -> list[Any]:
     """One name or path stands for a list of it."""
     if hasattr(given, "columns"):  # iterating would give its headings
-        raise OptionError("a DataFrame was given. Give one column, such as table['path'], or the table's file.")
+        raise OptionError("a DataFrame was given. Give one column, such as table['path'].")
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
@@ -54,7 +64,7 @@ def command_line(command: str, arguments: Sequence[Any], options: Mapping[str, A
     words = ["histofuse", command, *map(str, arguments)]
     for name, value in options.items():
         # Whoever copies the command has not agreed to lose their files.
-        if name == "overwrite" or known[name].option.python_only:
+        if name == "overwrite":
             continue
         if isinstance(value, Mapping):
             value = [f"{key}={_toml(part)}" for key, part in value.items()]
@@ -76,6 +86,12 @@ def _word(value: Any) -> str:
         if load_recipe(value.name) == value:
             return value.name
     return "YOUR-RECIPE.toml"
+
+
+def _python(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_python, value))}]"
+    return repr(_word(value) if isinstance(value, Path) or hasattr(value, "model_dump") else value)
 
 
 def _toml(value: Any) -> str:

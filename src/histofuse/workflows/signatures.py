@@ -3,20 +3,29 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import wraps
 from os import PathLike
 from pathlib import Path
+from threading import Event
 from typing import Any, ParamSpec, TypeVar, get_args
 
 from histofuse.arrays import python_value
 from histofuse.errors import OptionError, suggestion
+from histofuse.progress import watched
 from histofuse.workflows.declarations import ByPosition, Declared, declared
+from histofuse.workflows.types import Array, Classifier, DataFrame
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # By the first of these that an option can be.
-_WORDS = {
+_WORDS: dict[Any, str] = {
+    Array: "a NumPy array or a DataFrame",
+    Classifier: "a scikit-learn classifier, such as LogisticRegression()",
+    Callable: "a function",
+    Event: "a threading.Event",
+    DataFrame: "the path of a folder or a table, or a DataFrame",
     Mapping: "a dict",
     Path: "the path of a file or a folder",
     Iterable: "a list",
@@ -26,10 +35,17 @@ _WORDS = {
     int: "a whole number",
 }
 _ALSO_ACCEPTED = {float: int, bool: int}
+_ONLY_FOR_EVALUATE = {
+    "learner": "A scikit-learn classifier cannot be saved: a model file holds no code. Only `evaluate` takes one.",
+    "features": "A model of your own features cannot be saved: it could take no image. Only `evaluate` takes them.",
+}
 
 
 def workflow(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Spell out a function's `**options: Unpack[…]`. It receives those that were given and are not None, checked."""
+    """Spell out a function's `**options: Unpack[…]`.
+
+    It receives those that were given and are not None, checked, and runs under its `progress` and `cancel`.
+    """
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()
     options = declared(get_args(rest.annotation)[0])
@@ -37,15 +53,18 @@ def workflow(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
     @wraps(function)
     def call(*arguments: Any, **given: Any) -> Result:
-        for name in given:
-            if name not in known:
-                raise OptionError(f"there is no option '{name}' here. {suggestion(name, options)}")
+        for name in sorted(given.keys() - known, reverse=True):
+            advice = _ONLY_FOR_EVALUATE.get(name) or suggestion(name, options)
+            raise OptionError(f"there is no option '{name}' here. {advice}")
         keywords = {
             name: _checked(options[name], value) if name in options else value
             for name, value in given.items()
             if value is not None or name not in options
         }
-        return function(*arguments, **keywords)
+        watchers = [keywords.pop(name, None) for name in ("progress", "cancel")]
+        # A workflow that another one calls stays under the same watch.
+        with nullcontext() if watchers == [None, None] else watched(*watchers):
+            return function(*arguments, **keywords)
 
     keywords = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=one.option.default, annotation=one.annotation)

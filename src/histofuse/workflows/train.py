@@ -12,17 +12,20 @@ from histofuse.fitting.predictor import check_sensitivity
 from histofuse.method.adapting import adapted
 from histofuse.method.method import methods_for
 from histofuse.model.file import save_model
-from histofuse.model.model import Model
+from histofuse.progress import check_cancelled
 from histofuse.recipe import Recipe, load_recipe
 from histofuse.reports.destinations import MODEL_SUFFIX, check_file
 from histofuse.reports.files import result_file
 from histofuse.workflows.declarations import DEFAULT_RECIPE, Location, TrainOptions
+from histofuse.workflows.display import as_public
+from histofuse.workflows.model import Model
 from histofuse.workflows.options import Options
 from histofuse.workflows.signatures import workflow
+from histofuse.workflows.types import Table
 
 
 @workflow
-def train(data: Location, recipe: Location | Recipe = DEFAULT_RECIPE, **options: Unpack[TrainOptions]) -> Model:
+def train(data: Table, recipe: Location | Recipe = DEFAULT_RECIPE, **options: Unpack[TrainOptions]) -> Model:
     """Fit a recipe to every image of a cohort.
 
     Parameters
@@ -51,7 +54,8 @@ def train(data: Location, recipe: Location | Recipe = DEFAULT_RECIPE, **options:
     (method,) = methods_for([adapted(loaded, given_features(cohort), cohort.has_bags)], cohort.images, how.compute)
     dataset = replace(training_dataset(cohort, method.training_blocks(), how.compute), by_patient=by_patient)
     model = train_model(method, dataset, how.data, how.split.seed, how["sensitivity"])
+    check_cancelled()
     if target:
         with result_file(*target) as draft:
             model = save_model(model, draft)
-    return model
+    return as_public(Model, model)

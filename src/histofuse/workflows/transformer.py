@@ -20,7 +20,22 @@ from histofuse.workflows.options import as_list
 
 
 class ImageFeatures(TransformerMixin, BaseEstimator):
-    """Paths, or 8-bit arrays, become rows of features. It learns nothing, and caches what it reads from paths."""
+    """A scikit-learn transformer that turns paths, or 8-bit arrays, into rows of features.
+
+    It learns nothing, and caches what it reads from paths.
+
+    Parameters
+    ----------
+    features : str or list of str, default 'glcm4'
+        Descriptors or encoders, as for `histofuse.features`.
+    channels, convention, prepare, device, workers, precision
+        As for `histofuse.features`.
+
+    Examples
+    --------
+    >>> histofuse.ImageFeatures("lbp").fit_transform(["image.png"]).shape
+    (1, 768)
+    """
 
     def __init__(
         self,
