@@ -25,7 +25,7 @@ def blocks(page):
     return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["../README", "tutorial", "reference", "recipes", "methods", "scale"])
+@pytest.mark.parametrize("page", ["../README", "tutorial", "reference", "python", "recipes", "methods", "scale"])
 def test_the_examples_run(page, synthetic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = sorted(shutil.copytree(synthetic, Path("scans")).rglob("*.png"))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import histofuse
+from histofuse.recipe.learners import Estimator
 from tests.running import rows_of
 
 PATIENTS, IMAGES = 48, 5
@@ -123,6 +124,11 @@ def test_an_unweighted_classifier_is_calibrated_for_equal_classes():
     table, matrix = cohort(1.0, ("benign", "benign", "benign", "malignant"))
     found = histofuse.evaluate(table, features=matrix, learner=KNeighborsClassifier(25), folds=3).predictions
     assert found.groupby("label")["p_malignant"].mean().mean() == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize(("inner", "weighted"), [(GaussianNB(), True), (KNeighborsClassifier(), False)])
+def test_an_ensemble_is_given_weights_only_if_its_members_take_them(inner, weighted):
+    assert Estimator.of(make_pipeline(StandardScaler(), BaggingClassifier(inner))).weighted == weighted
 
 
 def test_the_report_is_written_with_the_python_that_repeats_it(tmp_path):

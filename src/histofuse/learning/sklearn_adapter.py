@@ -75,7 +75,8 @@ class AdaptedClassifier(Learner):
 def weight_keyword(classifier: Any) -> str | None:
     """Name the keyword by which its `fit` takes the weights of the rows, if there is one."""
     if not isinstance(classifier, Pipeline):
-        return "sample_weight" if has_fit_parameter(classifier, "sample_weight") else None
+        inner = [own for own in classifier.get_params().values() if hasattr(own, "fit")]  # which it would hand them to
+        return "sample_weight" if all(has_fit_parameter(own, "sample_weight") for own in [classifier, *inner]) else None
     name, last = classifier.steps[-1]
     keyword = None if get_config()["enable_metadata_routing"] else weight_keyword(last)
     return keyword and f"{name}__{keyword}"
