@@ -1,6 +1,7 @@
 """Every page in real Chromium: it loads offline, draws its pictures, and keeps users' text as text."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import histofuse
+from histofuse.reports.slide_files import slide_page
 from tests.running import rows_of, write_table
 from tests.slide_files import write_slide
 
@@ -100,8 +102,8 @@ def test_the_slide_page_zooms_and_its_map_lies_on_the_tissue(opened, hostile, sy
     width = page.locator("#stage").bounding_box()["width"]
     page.click("#closer")
     assert page.locator("#stage").bounding_box()["width"] == pytest.approx(2 * width, abs=1)
-    page.click("[data-box]")
-    page.evaluate("marker.style.outline = 'none'")
+    page.click(".gallery [data-box]")
+    page.evaluate("marker.style.outline = 'none'; outlines.style.display = 'none'")
     views = []
     for opacity in ("0", "1"):
         page.fill("#opacity", opacity)
@@ -110,3 +112,24 @@ def test_the_slide_page_zooms_and_its_map_lies_on_the_tissue(opened, hostile, sy
     painted, stained = np.abs(views[0] - views[1]).sum(axis=2) > 0, np.ptp(views[0], axis=2) > 12
     assert (painted & stained).sum() > 0.8 * (painted | stained).sum()
     assert np.argwhere(painted).mean(axis=0) == pytest.approx(np.array(painted.shape) / 2, abs=3)
+
+
+@pytest.mark.parametrize("overlap", [0, 0.6])
+def test_the_map_and_its_outlines_reach_the_slides_edge(opened, overlap, synthetic, synthetic_files, tmp_path):
+    tissue = np.tile(histofuse.read_image(synthetic_files[-1]), (4, 4, 1))[:222, :232]
+    slide = write_slide(tmp_path / "s.tif", (616, 414), {(384, 192): tissue}, offset=(512, 256))
+    (mapped,) = histofuse.slide(histofuse.train(synthetic, "colour-only", mpp=0.5), slide, overlap=overlap).maps
+    mapped.answers.status[:], mapped.answers.predicted[:], mapped.answers.probabilities[:] = "ok", 1, (0, 1)
+    (tmp_path / "s.html").write_text(slide_page(replace(mapped), []), encoding="utf-8")
+    page = opened(tmp_path / "s.html", pictures=3)
+    page.fill("#opacity", "1")
+    stage, outline = page.locator("#stage").bounding_box(), page.locator("#outlines path").bounding_box()
+    page.uncheck("#outlined")
+    page.locator("#stage").screenshot(path=tmp_path / "view.png")
+    red = np.argwhere(np.asarray(Image.open(tmp_path / "view.png").convert("RGB"))[..., 1] < 30)[:, ::-1]
+    (region,), scale = replace(mapped).regions, stage["width"] / 616
+    expected = (np.array(region.shape.bounds) - [512, 256] * 2) * scale
+    assert expected / scale == pytest.approx([384, 192, 616, 414], abs=20)
+    assert np.r_[red.min(axis=0), red.max(axis=0) + 1] == pytest.approx(expected, abs=3)
+    assert (outline["x"] - stage["x"], outline["y"] - stage["y"]) == pytest.approx(expected[:2], abs=4)
+    assert f"{region.area_mm2:.3g}" in page.locator("#regions").inner_text()

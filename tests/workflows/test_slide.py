@@ -42,7 +42,12 @@ def test_a_40000_pixel_slide_of_real_patches_is_mapped_to_the_tile_in_under_2_gb
     assert len(placed) > 150
     assert set(places) == set(placed)
     alone = histofuse.predict(idc_model, [placed[place] for place in places]).table
-    np.testing.assert_allclose(tiles["p_malignant"], alone["p_malignant"], atol=1e-4)
+    np.testing.assert_allclose(tiles["own_malignant"], alone["own_malignant"], atol=1e-4)  # the neighbours differ
+    drawn = pd.DataFrame(
+        own["properties"]["measurements"] for own in json.loads((tmp_path / "big.geojson").read_text())["features"]
+    )
+    assert list(drawn) == ["p_benign", "p_malignant", "own_benign", "own_malignant"]
+    np.testing.assert_allclose(drawn, tiles[list(drawn)], atol=1e-5)
 
 
 def test_the_files_of_a_slide_with_an_offset_scan_region(tiny_model, patches, tmp_path):
@@ -219,7 +224,7 @@ def test_slides_beside_images_are_cut_alike_and_a_missing_one_is_unreadable(tiny
     table = write_table(tmp_path / "slides.csv", [("a.svs", "benign", "a"), ("gone.svs", "malignant", "b")])
     with pytest.raises(OptionError, match="--tile 64"):
         histofuse.explain(tiny_model, next(synthetic.rglob("*.png")), reference=table, mpp=0.5)
-    evaluate = partial(histofuse.evaluate, synthetic, "colour-only", test=table, mpp=0.5)
+    evaluate = partial(histofuse.evaluate, synthetic, "colour-only", test=table, mpp=0.5, bag="none")
     with pytest.raises(OptionError, match="with --tile"):
         evaluate()
     with pytest.raises(DataError, match=r"row 3  gone.svs.*no such file"):

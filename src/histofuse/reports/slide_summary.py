@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from histofuse.cohort.names import printable
+from histofuse.model.answers import OK, UNCERTAIN, UNFAMILIAR, UNREADABLE
 from histofuse.reports.destinations import Destination, distinct_stems
 from histofuse.reports.edited_table import EditedTable
 from histofuse.storage import writing
 
 SUMMARY, TILES = "summary.csv", ".tiles.csv"
 
-_BY_CLASS = ("share_", "subtype_share_", "called_")
+_BY_CLASS = ("share_", "subtype_share_", "called_", "peak_", "regions_", "largest_area_mm2_", "largest_diameter_mm_")
+_DIAGNOSIS = ("predicted", "status", "reason")
 _TELLTALES = {"tile_mpp", "share_not_judged", "unreadable_tiles"}  # a user's list of slides has none of these
 _NUMBER = re.compile(r"[\d.,]+(e-\d+)? ?%?", re.IGNORECASE)
 
@@ -51,10 +53,16 @@ class SlideSummary:
         """Add or renew one slide's row, and return the file's new content."""
         table, known = self._table, self._slides.get(_resolved(str(values["path"])))
         row = known[1] if known else table.add_row()
+        has_diagnoses = set(_DIAGNOSIS) <= set(table.headings)
         if not values["model"] or table.get(row, "model") != values["model"]:  # models may differ in their classes
+            diagnosed = has_diagnoses and table.get(row, "status") in (OK, UNCERTAIN, UNFAMILIAR, UNREADABLE)
             for heading in table.headings:
-                if heading.startswith(_BY_CLASS) and _NUMBER.fullmatch(table.get(row, heading)):
+                is_figure = heading.startswith(_BY_CLASS + ("p_",) * diagnosed)
+                if (is_figure and _NUMBER.fullmatch(table.get(row, heading))) or (diagnosed and heading in _DIAGNOSIS):
                     table.set(row, heading, "")
+        if "predicted" in values and not has_diagnoses:  # a column of such a name is then the user's
+            for column, heading in enumerate(table.headings):
+                table.header[column] += " (yours)" * (heading in _DIAGNOSIS)
         for heading, value in values.items():
             table.set(row, heading, value)
         return table.content()

@@ -34,9 +34,17 @@ def model_scale(card: Card, given: float | None) -> float:
 
 
 def find_slides(
-    paths: Sequence[str | Path], mpp: float | None, skip_unreadable: bool
+    paths: Sequence[str | Path],
+    mpp: float | None,
+    skip_unreadable: bool,
+    scales: Mapping[Path, float] | None = None,
+    how: str = "with --mpp",
 ) -> tuple[list[Path], list[dict[str, str]]]:
-    """The slides that open and have a scale, and the others. All are tried before the long work starts."""
+    """The slides that open and have a scale, and the others. All are tried before the long work starts.
+
+    `scales` has those of single slides, and `mpp` is for the rest. `how` says how to give a missing one.
+    """
+    scales = scales or {}
     found: dict[object, Path] = {}
     for given in (user_path(path) for path in paths):
         for path in _slides_in(given) if given.is_dir() else [given]:
@@ -47,8 +55,8 @@ def find_slides(
     unreadable, stated = [], {}
     for resolved, path in found.items():
         try:
-            slide = open_slide(path, mpp)
-            require_scale(slide)
+            slide = open_slide(path, scales.get(path, mpp))
+            require_scale(slide, how)
         except SlideError as error:
             unreadable.append({"path": str(path), "reason": str(error).removeprefix(f"{path} ")})
         else:  # every file of a DICOM series opens the same slide
@@ -60,10 +68,10 @@ def find_slides(
     if unreadable and not (skip_unreadable and slides):
         lines = listing([" ".join(own.values()) for own in unreadable], 30)
         raise SlideError(
-            f"{len(unreadable)} of {len(found)} slides cannot be mapped\n{lines}\nFix them or pass --skip-unreadable."
+            f"{len(unreadable)} of {len(found)} slides cannot be used\n{lines}\nFix them or pass --skip-unreadable."
         )
     if mpp:
-        _check_against(mpp, stated)
+        _check_against(mpp, {path: own for path, own in stated.items() if path not in scales})
     return list(slides.values()), unreadable
 
 
@@ -91,7 +99,7 @@ def _check_against(mpp: float, stated: Mapping[Path, float | None]) -> None:
     if others and None in stated.values():
         raise OptionError(
             f"some slides state no scale, but --mpp {mpp:g} would also replace the scale of\n{listing(others)}\n"
-            "Map the two kinds in separate runs. They can have the same --out."
+            "Give a table of the slides with a column mpp, or map the two kinds in separate runs."
         )
     if others:
         log.warning("--mpp %g replaces the slides' own scale:\n%s", mpp, listing(others))

@@ -228,8 +228,14 @@ class PredictOptions(_Overwrite, _Inputs, _Bag, Computing, total=False):
     out: Annotated[Path | str | None, _out("The CSV file to write.")]
 
 
-class FeaturesOptions(_Overwrite, _Inputs, Computing, total=False):
-    out: Annotated[Path | str | None, _out("The .csv or .parquet file to write.")]
+class _Overlap(TypedDict, total=False):
+    overlap: Annotated[float, Option("The share of a tile's side that its neighbour covers too, such as 0.5.", 0)]
+
+
+class FeaturesOptions(_Overwrite, _Inputs, _Overlap, Computing, total=False):
+    out: Annotated[Path | str | None, _out("The .csv or .parquet file to write or, for slides, the folder.")]
+    mpp: Annotated[float | None, Option("For slides: the microns a pixel of the tiles to cut.")]
+    tile: Annotated[int | None, Option("For slides: the side of the tiles, in pixels. 256 if left out.")]
     channels: Annotated[str, Option("For descriptors: rgb, grey, red, green or blue.", "rgb")]
     convention: Annotated[str, Option("For descriptors: standard or paper.", "standard")]
     prepare: Annotated[Iterable[str], Option("A step to apply first, such as macenko.", ())]
@@ -243,7 +249,7 @@ class ExplainOptions(_Folder, _Columns, _Tiles, Computing, total=False):
     reference: Annotated[Table | None, Option("Labelled data in which to find the most similar images.")]
 
 
-class SlideOptions(_Folder, Computing, total=False):
+class SlideOptions(_Folder, _Inputs, _Overlap, Computing, total=False):
     mpp: Annotated[float | None, Option("The slides' microns a pixel, in place of what they state.")]
     model_mpp: Annotated[float | None, Option("The microns a pixel that the model was trained on.")]
 

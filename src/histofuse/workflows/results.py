@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from histofuse.arrays import Indices, Matrix
+from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.cohort.names import counted
 from histofuse.errors import OptionError
 from histofuse.reports import overviews
@@ -87,6 +88,33 @@ class Features(Displayed):
 
 
 @dataclass(frozen=True, repr=False)
+class FeatureFiles:
+    """The result of `features` for slides.
+
+    Attributes
+    ----------
+    files : list of Path
+        An .h5 file for each of `paths`, with a row for each tile and a column for each of `names`.
+    unreadable : list of dict
+        The `path` and `reason` of each slide that has no file, or that has damaged tiles.
+
+    Examples
+    --------
+    >>> histofuse.features("case.tif", "lbp", mpp=0.5, tile=64, out="features")
+    768 features for each tile of 1 slide.
+    """
+
+    paths: list[str]
+    files: list[Path]
+    names: list[str]
+    unreadable: list[dict[str, str]]
+
+    def __repr__(self) -> str:
+        measured = f"{counted(len(self.names), 'feature')} for each tile of {counted(len(self.paths), 'slide')}."
+        return measured + overviews.left_out(self.unreadable)
+
+
+@dataclass(frozen=True, repr=False)
 class Mapped(Displayed):
     """The result of `slide`.
 
@@ -94,6 +122,8 @@ class Mapped(Displayed):
     ----------
     maps : list
         One for each slide. Its `summary()` is its row of summary.csv, and its `columns()` are those of its tiles.
+    patient_table : DataFrame or None
+        A row for each patient, if patients were given.
     unreadable : list of dict
         The `path` and `reason` of each slide that could not be read, or that has damaged tiles.
     statements : list of str
@@ -108,6 +138,13 @@ class Mapped(Displayed):
     maps: "list[SlideMap]"
     unreadable: list[dict[str, str]]
     statements: list[str]
+    _patients: dict[str, Vector] | None = None
+
+    @cached_property
+    def patient_table(self) -> "pd.DataFrame | None":
+        import pandas as pd
+
+        return pd.DataFrame(self._patients) if self._patients else None
 
     def __repr__(self) -> str:
         return f"Maps of {counted(len(self.maps), 'slide')}.{overviews.left_out(self.unreadable)}"
