@@ -190,3 +190,18 @@ def test_bags_to_answer_are_read_like_any_table(tmp_path):
     ]:
         with pytest.raises(OptionError, match=cause):
             load_bags(paths, options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,250", "500"], [1250, 500]),
+        (["1.250", "1.000.000"], [1250, 1e6]),
+        (["1\u202f250,5", "1,250.5"], [1250.5, 1250.5]),
+        (["1.250", "0.625"], [1.25, 0.625]),
+        (["1,25", "2"], [1.25, 2]),
+    ],
+)
+def test_places_are_read_however_thousands_are_marked(tmp_path, cells, numbers):
+    table = written(tmp_path, "path;label;x;y\na.png;0;{};0\nb.png;1;{};1\n".format(*cells))
+    assert column(load_cohort(table), "x") == numbers

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histofuse.arrays import Indices, Mask, Vector
+from histofuse.arrays import Indices, Mask, Matrix, Vector
 from histofuse.cohort.names import file_name
 from histofuse.images.ref import ImageRef
 
@@ -14,6 +14,8 @@ PLACE_COLUMNS = ("slide", "x", "y")
 
 _IDC_PLACE = re.compile(r"([0-9]+)_idx5_x([0-9]+)_y([0-9]+)_class")
 _IDC_SIDE = 50
+_GROUPED = re.compile(r"-?(?:[0-9]{0,3}|[1-9][0-9]{0,2}(?:[.,][0-9]{3})+)")
+_GROUP_MARK = re.compile(r"[.,](?=.*[.,])")
 _NOWHERE = "", np.nan, np.nan, np.nan
 
 
@@ -44,6 +46,18 @@ def places_of(images: Sequence[ImageRef], columns: Mapping[str, Sequence[str]] |
     return places._replace(side=places.side[first][slides])
 
 
+def coordinates(columns: Sequence[Sequence[str]]) -> Matrix:
+    """Read columns of numbers in one unit, with NaN for an empty cell. Raises ValueError for other text.
+
+    1,250 and 1.250 are thousands only if every cell could be written that way.
+    """
+    cells = ["".join(cell.split()) for column in columns for cell in column]
+    if all(map(_GROUPED.fullmatch, cells)):
+        cells = [cell.replace(",", "").replace(".", "") for cell in cells]
+    plain = [_GROUP_MARK.sub("", cell).replace(",", ".") or "nan" for cell in cells]
+    return np.array(plain, dtype=float).reshape(len(columns), -1)
+
+
 def _place(image: ImageRef) -> tuple[str, float, float, float]:
     if region := image.region:
         return image.path, region.x, region.y, region.width
@@ -54,7 +68,7 @@ def _place(image: ImageRef) -> tuple[str, float, float, float]:
 def _of_table(columns: Mapping[str, Sequence[str]]) -> Places | None:
     """The columns may be in any unit: a tile is as wide as the smallest step between two on one slide."""
     try:
-        x, y = (np.array([cell.replace(",", ".") or "nan" for cell in columns[name]], dtype=float) for name in "xy")
+        x, y = coordinates([columns["x"], columns["y"]])
     except (KeyError, ValueError):  # columns of these names may hold anything
         return None
     names = zip(*(columns.get(name, [""] * len(x)) for name in ("patient", "slide")), strict=True)

@@ -14,6 +14,7 @@ from histofuse.cohort.feature_files import kind_of
 from histofuse.cohort.locating import Location
 from histofuse.cohort.names import row_name, tile_name
 from histofuse.cohort.options import USUAL_TILE, DataOptions, is_one_scale
+from histofuse.cohort.places import coordinates
 from histofuse.cohort.tables import IN_MEMORY, Table
 from histofuse.errors import DataError, OptionError, UnreadableImageError
 from histofuse.images.discovery import is_slide, might_be_slide
@@ -116,7 +117,7 @@ def is_feature_row(image: ImageRef) -> bool:
 def _boxes(table: Table) -> list[tuple[int, int, int, int]]:
     """Each row's x, y, width and height, if the table has them all. Columns of these names may hold anything."""
     try:
-        columns = [[round(float(cell)) for cell in table.columns[name]] for name in BOX_COLUMNS]
+        columns = [list(map(round, own)) for own in coordinates([table.columns[name] for name in BOX_COLUMNS]).tolist()]
     except (KeyError, ValueError, OverflowError):
         return []
     return list(zip(*columns, strict=True)) if min(columns[2] + columns[3]) > 0 else []
