@@ -4,15 +4,17 @@ import os
 import stat
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_digest
 
 from histofuse.arrays import Image
 from histofuse.errors import SlideError, UnreadableImageError
 from histofuse.images.discovery import has_slide_name
 from histofuse.images.formats import check_header, decode_file
-from histofuse.images.limits import ENDS_EARLY, MAX_FILE_BYTES, WHOLE_SLIDE
+from histofuse.images.limits import ENDS_EARLY, MAX_FILE_BYTES, WHOLE_SLIDE, check_size
 from histofuse.images.ref import ImageRef, Region
 from histofuse.images.samples import Decoded, as_displayed
 
@@ -33,6 +35,8 @@ class Source(NamedTuple):
 def open_source(ref: ImageRef) -> Source:
     """This and the decoding of its `Source` raise only `UnreadableImageError`."""
     try:
+        if ref.pixels is not None:
+            return _memory_source(ref.pixels.content)
         if ref.region is not None:
             return _region_source(ref.path, ref.region)
         if ref.row is not None:
@@ -45,7 +49,7 @@ def open_source(ref: ImageRef) -> Source:
         raise UnreadableImageError(ENDS_EARLY if "truncated" in cause else cause) from error
     except (SlideError, ValueError) as error:  # ValueError: a name that no file can have
         raise UnreadableImageError(str(error)) from error
-    return Source(xxh3_128_digest(content), partial(decode_file, content))
+    return _memory_source(content)
 
 
 def read_image(image: ImageRef | str | os.PathLike[str]) -> Image:
@@ -98,7 +102,15 @@ def _check_large_file(path: str, size: int) -> None:
 def _row_source(path: str, row: int) -> Source:
     from histofuse.images.hdf5 import read_row
 
-    samples = read_row(path, row)
+    return _memory_source(read_row(path, row))
+
+
+def _memory_source(content: bytes | NDArray[Any]) -> Source:
+    """Take the bytes of a file, or an image's samples."""
+    if isinstance(content, bytes):
+        return Source(xxh3_128_digest(content), partial(decode_file, content))
+    check_size(content.shape[1], content.shape[0])
+    samples = np.array(content, order="C")  # a copy, so that no step can change the caller's array
     digest = xxh3_128(f"{samples.shape}{samples.dtype.str}".encode())
     digest.update(samples.data)
     return Source(digest.digest(), partial(as_displayed, samples))
