@@ -22,7 +22,7 @@ _FEWEST_LANDMARKS, _MOST_LANDMARKS, _KERNEL_VALUES = 1024, 3000, 10_000_000
 _COMPONENTS = 128
 _FEW_FEATURES = 32  # up to this many, tiles are not normalised
 _GAMMA_FACTOR = 2.3  # a focus needs a more local kernel than the SVM of whole images or bags
-_MEAN_HANDICAP = 1.1  # on 1 - AUC. In a near tie, which is mostly noise, the top tiles give the better map
+_MEAN_HANDICAP = 1.25  # on 1 - AUC. In a near tie, which is mostly noise, the top tiles give the better map
 
 
 class _Candidate(NamedTuple):

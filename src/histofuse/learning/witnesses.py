@@ -9,7 +9,7 @@ _ROUNDS = 40
 _TEMPERATURE = 0.5  # in standard deviations of the tiles' scores
 _STEP = 0.5  # how far the targets move in a round
 _PUSH = 0.1  # how far below zero the top tiles of a negative bag are aimed
-_BALANCING_STEPS = 4
+_BALANCING_STEPS = 10
 _WITNESS_WEIGHT = 3.0
 _FINAL_COST = 0.4  # more ridge once the witnesses are settled
 
