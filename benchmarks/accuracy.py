@@ -32,7 +32,9 @@ def scores(data, recipes):
             ok, unfamiliar = (
                 np.array([run["by_status"][status]["share"] for run in runs]) for status in ("ok", "unfamiliar")
             )
-            right_if_ok = ok @ [run["by_status"]["ok"]["image_accuracy"]["value"] or 0 for run in runs] / ok.sum()
+            right_if_ok = (
+                ok @ [run["by_status"]["ok"]["image_accuracy"]["value"] or 0 for run in runs] / (ok.sum() or np.nan)
+            )
             right = np.mean([run["overall"]["scores"]["image_accuracy"]["value"] for run in runs])
             cells += [f"{share:.1%}" for share in (ok.mean(), 1 - right_if_ok, 1 - right, unfamiliar.mean())]
             print(f"| `{recipe}` | {name} | {' | '.join(cells)} |", flush=True)

@@ -1,6 +1,6 @@
 """Gated attention over a bag's tiles (Ilse, Tomczak and Welling 2018), trained in NumPy."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -9,6 +9,7 @@ from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.learning.bags import AttentionScorer, Bags, gate_activations
 from histofuse.learning.base import InnerFolds
 from histofuse.learning.calibration import logits_of
+from histofuse.learning.notes import FitNotes
 from histofuse.learning.scorers import LayeredScorer
 from histofuse.learning.tile_sample import TileSample, sample_tiles, some_tiles
 
@@ -78,7 +79,7 @@ class GatedAttention:
             for bag in test:
                 self.held_out_scores_[bag] = scorer(bags[bag])
         self.scorer_ = trained(np.arange(len(bags)))
-        self.notes_: dict[str, Any] = {"pooling": "attention"}
+        self.notes_: FitNotes = {"pooling": "attention"}
         return self
 
     def _trained(

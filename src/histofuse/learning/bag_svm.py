@@ -1,7 +1,7 @@
 """An SVM for bags: on the mean of their tiles, or on their top tiles."""
 
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -11,8 +11,9 @@ from sklearn.utils.extmath import randomized_svd
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.learning.bags import Bags, MeanScorer, SoftNormalisation, TopScorer, mean_tile, top_mean
 from histofuse.learning.base import InnerFolds
+from histofuse.learning.notes import FitNotes
 from histofuse.learning.scorers import KernelScorer, LayeredScorer, rbf_kernel
-from histofuse.learning.svm import KernelSVM, _scaled_gamma
+from histofuse.learning.svm import KernelSVM, scaled_gamma
 from histofuse.learning.tile_sample import sample_tiles, some_tiles
 from histofuse.learning.witnesses import WitnessRegression
 
@@ -63,7 +64,7 @@ class BagSVM:
             return 1.0 if auc is None else round(1 - auc, 9) * (_MEAN_HANDICAP if candidate.name == "mean" else 1)
 
         _, self.scorer_, self.held_out_scores_ = min(candidates, key=error)
-        self.notes_: dict[str, Any] = {"pooling": "mean", "inner_auc": aucs}
+        self.notes_: FitNotes = {"pooling": "mean", "inner_auc": aucs}
         if isinstance(self.scorer_, TopScorer):
             self.notes_ |= {"pooling": "top", "top_share": self.scorer_.share}
         return self
@@ -100,7 +101,7 @@ class BagSVM:
         if svm.kernel == "linear":
             axes = randomized_svd(centred, min(_COMPONENTS, *centred.shape), n_iter=2, random_state=self.seed)[2].T
             return LayeredScorer([axes], [-centre @ axes])
-        gamma = _scaled_gamma(landmarks, centre) if svm.gamma == "scale" else float(svm.gamma)
+        gamma = scaled_gamma(landmarks, centre) if svm.gamma == "scale" else float(svm.gamma)
         gamma *= svm.gamma_factor * _GAMMA_FACTOR
         kernel = rbf_kernel(centred, centred, gamma)
         means = kernel.mean(axis=0)

@@ -8,4 +8,5 @@ class FitNotes(TypedDict, total=False):
     history: list[dict[str, float | None]]  # of a network: its losses after each epoch
     best_epoch: int
     pooling: str  # of a bag learner
+    top_share: float
     inner_auc: dict[str, float | None]  # of each pooling that was tried

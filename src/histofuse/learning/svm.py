@@ -37,7 +37,7 @@ class KernelSVM(Learner):
 
     def _fit(self, X: Matrix, targets: Indices, weights: Vector, held_out: InnerFolds) -> Scorer:
         centre = X.mean(axis=0, dtype=float).astype(np.float32)
-        gamma = self.gamma_factor * (_scaled_gamma(X, centre) if self.gamma == "scale" else float(self.gamma))
+        gamma = self.gamma_factor * (scaled_gamma(X, centre) if self.gamma == "scale" else float(self.gamma))
         sides = (targets[:, None] == np.arange(len(self.classes_)))[:, -self._columns :]
         if len(X) > self.most_exact:
             return self._fit_approximately(X, centre, gamma, sides, self.C * weights, held_out)
@@ -107,7 +107,7 @@ def _linear(slopes: Matrix, intercepts: Vector, centre: Vector) -> LayeredScorer
     return LayeredScorer([slopes], [intercepts - centre @ slopes])
 
 
-def _scaled_gamma(X: Matrix, centre: Vector) -> float:
+def scaled_gamma(X: Matrix, centre: Vector) -> float:
     mean = centre.mean()
     parts = (X[start : start + ROWS_AT_A_TIME] - mean for start in range(0, len(X), ROWS_AT_A_TIME))
     spread = sum(float(np.einsum("ij,ij->i", part, part).sum(dtype=float)) for part in parts) / len(X)

@@ -79,7 +79,14 @@ class MeanOfTiles(Table, record=bags.MeanScorer):
     scorer: Kernel | Layers
 
 
+class Normalisation(Table, record=bags.SoftNormalisation):
+    centre: Array
+    radius: float
+    softness: float
+
+
 class TopTiles(Table, record=bags.TopScorer):
+    normalisation: Normalisation
     scorer: Kernel | Layers
     share: float = Field(ge=0, le=1)
     margins: Layers
