@@ -38,7 +38,7 @@ def write_results(folder, **columns):
 
 @pytest.mark.parametrize("mpp", [0.5, 0.73, 1.01])
 def test_a_tile_is_read_back_as_it_was_cut(tmp_path, mpp):
-    tissue = np.random.default_rng(0).integers((120, 40, 120), (220, 120, 200), (400, 900, 3)).astype(np.uint8)
+    tissue = np.random.default_rng(0).integers((120, 40, 120), (220, 120, 200), (512, 900, 3)).astype(np.uint8)
     slide = write_slide(tmp_path / "s.tif", (2304, 512), {(0, 0): tissue})
     regions = tissue_tiles(open_slide(slide), (50, 50), mpp).regions
     tiles, names = [ImageRef(str(slide), region=own) for own in regions], [tile_name("s.tif", own) for own in regions]

@@ -56,14 +56,14 @@ class TileCutter:
                 f"{os.path.basename(at.file)}@{at.corner[0]},{at.corner[1]} is a tile of unknown size. Give its "
                 "microns a pixel with --mpp and its side with --tile, or give a table with its width and height."
             )
-        origin, scale = self._grid(at.file, slide_mpp)
+        bounds, scale = self._grid(at.file, slide_mpp)
         shape = self._shape or (USUAL_TILE, USUAL_TILE)
         if size:
             shape = round(size[1] * scale / self._mpp), round(size[0] * scale / self._mpp)
         else:
             width, height = (
-                _tile_length(start - first, pixels, self._mpp / scale)
-                for start, first, pixels in zip(at.corner, origin, shape[::-1], strict=True)
+                _tile_length(start - first, length, pixels, self._mpp / scale)
+                for start, first, length, pixels in zip(at.corner, bounds[:2], bounds[2:], shape[::-1], strict=True)
             )
             size = width, height
         return ImageRef(at.file, region=Region(*at.corner, *size, shape))
@@ -131,19 +131,21 @@ def _lists_tiles_by_box(locations: Sequence[Location]) -> bool:
     return is_slide(first) or (sum(at.file == first for at in locations) > 1 and might_be_slide(first))
 
 
-def _grid_of(file: str, slide_mpp: float | None) -> tuple[tuple[int, int], float]:
-    """Where a slide's tiles start, and its microns a pixel."""
+def _grid_of(file: str, slide_mpp: float | None) -> tuple[tuple[int, int, int, int], float]:
+    """Give a slide's scan region, and its microns a pixel."""
     from histofuse.images.slide import open_slide
     from histofuse.images.tiling import require_scale
 
     slide = open_slide(file, slide_mpp)
-    return slide.bounds[:2], require_scale(slide, "in a table's mpp column")
+    return slide.bounds, require_scale(slide, "in a table's mpp column")
 
 
-def _tile_length(offset: int, pixels: int, scale: float) -> int:
+def _tile_length(offset: int, length: int, pixels: int, scale: float) -> int:
     """A grid rounds each of its edges, so a tile's side depends on where it starts."""
     from histofuse.images.tiling import _step
 
     step = _step(pixels, scale)
+    if offset == round(length - step):  # the last tile ends with the slide
+        return length - offset
     index = round(offset / step)
     return round((index + 1) * step) - offset if round(index * step) == offset else round(step)
