@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.sparse import csr_array
 
 from histofuse.cohort.bags import load_bags
+from histofuse.cohort.groups import joined
 from histofuse.cohort.inputs import as_inputs, load_inputs, load_labels
 from histofuse.cohort.loading import load_cohort
 from histofuse.cohort.options import DataOptions
@@ -99,6 +100,13 @@ def test_features_need_no_pixels(frame, path):
 def test_wrong_features_are_refused(frame, features, cause):
     with pytest.raises(DataError, match=cause):
         load_cohort(frame, features=features)
+
+
+def test_two_cohorts_join_their_features(frame):
+    first, second = (load_cohort(frame, features=own) for own in (MATRIX, -MATRIX))
+    assert joined(first, second).features.tolist() == first.features.tolist() + second.features.tolist()
+    with pytest.raises(OptionError, match="same features"):
+        joined(first, load_cohort(frame))
 
 
 def test_features_are_never_dropped_or_given_to_a_folder(frame):

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from histofuse.arrays import Indices, Vector
+from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.duplicates import UNKNOWN
 from histofuse.cohort.labels import relabelled_like
@@ -134,11 +134,19 @@ def joined(train_cohort: Cohort, test_cohort: Cohort) -> Cohort:
         name=f"{train_cohort.name} and {test_cohort.name}",
         images=train_cohort.images + test_cohort.images,
         table=table,
+        features=_joined_features(train_cohort, test_cohort),
         folders=(*test_cohort.folders, *train_cohort.folders),
         has_patients=train_cohort.has_patients and test_cohort.has_patients,
         synthetic=train_cohort.synthetic or test_cohort.synthetic,
         notes=(*train_cohort.notes, *test_cohort.notes, *_differences(train_cohort, test_cohort)),
     )
+
+
+def _joined_features(first: Cohort, second: Cohort) -> Matrix | None:
+    given = [cohort.features for cohort in (first, second) if cohort.features is not None]
+    if given and (len(given) == 1 or given[0].shape[1] != given[1].shape[1]):
+        raise OptionError(f"{first.name} and {second.name} do not have the same features. Give them in one table.")
+    return np.vstack(given) if given else None
 
 
 def _cases(cohort: Cohort) -> list[str]:
