@@ -114,7 +114,7 @@ def test_what_needs_pytorch_says_so_in_one_line_before_any_image_is_measured(
 def test_without_pytorch_a_gpu_is_passed_over():
     program = f"""{WITHOUT_EXTRAS}
 from histofuse.encoders import devices
-devices._might_have = lambda kind: True
+devices._has_cuda_driver = lambda: True
 print(devices.choose_hardware("auto", "full").device)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "cpu\n"

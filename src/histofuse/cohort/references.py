@@ -142,9 +142,9 @@ def _grid_of(file: str, slide_mpp: float | None) -> tuple[tuple[int, int, int, i
 
 def _tile_length(offset: int, length: int, pixels: int, scale: float) -> int:
     """A grid rounds each of its edges, so a tile's side depends on where it starts."""
-    from histofuse.images.tiling import _step
+    from histofuse.images.tiling import tile_step
 
-    step = _step(pixels, scale)
+    step = tile_step(pixels, scale)
     if offset == round(length - step):  # the last tile ends with the slide
         return length - offset
     index = round(offset / step)

@@ -114,7 +114,7 @@ class Dataset:
         return copy_families(self.profiles, self.extracted[SKETCH.key], groups)
 
     def _linked_by(self, pictures: Indices) -> Indices:
-        if not self.by_patient:
+        if not self.by_patient and not self.cohort.group:
             return linked_groups(self.cohort, pictures, by="image")
         table = self.cohort.table  # a second cohort to test on may lack the ids that the first has
         table = table.assign(patient=table["patient"].where(table["patient"] != "", table["path"]))
@@ -163,6 +163,7 @@ class Dataset:
         return {
             "name": cohort.name,
             "layout": cohort.layout,
+            "folders": list(cohort.folders),
             "synthetic": cohort.synthetic,
             "images": len(cohort),
             "patients": cohort.table["patient"].nunique() if self.id_kind in ("patient", "image") else None,

@@ -8,6 +8,7 @@ IdKind = Literal["patient", "image", "batch", "none"]
 class DataFacts(TypedDict):
     name: str
     layout: str
+    folders: list[str]  # that the paths count from
     synthetic: bool
     images: int  # or bags
     patients: int | None

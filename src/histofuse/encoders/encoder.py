@@ -40,10 +40,6 @@ class Encoder:
         return np.hstack(parts)
 
 
-def on_host(values: Any) -> Matrix:
-    return values if isinstance(values, np.ndarray) else values.cpu().numpy()
-
-
 def network_input(images: Sequence[Image], size: int) -> Matrix:
     return np.stack([resize(image, (size, size)) for image in images])
 

@@ -41,11 +41,12 @@ class Protocol:
     def ignores_patients(self) -> bool:
         return self.split.split == "image" or self.split.by == "image"
 
-    def describe(self, id_kind: str = "patient") -> str:
+    def describe(self, id_kind: str = "patient", group: str | None = None) -> str:
         """In words, for data whose ids are of `Dataset.id_kind`."""
         split = self.split
         draws = f", drawn {split.repeats} times" if split.repeats > 1 else ""
         whole = "whole patients" if id_kind == "patient" else "images"
+        whole = f"whole values of {group}" if group else whole
         unit = {"specimen": "slide folders", "image": "images", None: whole}[split.by]
         ignored = ", with patients ignored" if id_kind == "patient" else ""
         words = {
@@ -79,7 +80,7 @@ class Experiment:
         return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
 
     def describe(self) -> str:
-        return self.protocol.describe(self.dataset.id_kind)
+        return self.protocol.describe(self.dataset.id_kind, self.dataset.cohort.group)
 
     @property
     def label(self) -> str:

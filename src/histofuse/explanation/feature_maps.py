@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from histofuse.arrays import Matrix
-from histofuse.encoders.encoder import Encoder, on_host
+from histofuse.encoders.encoder import Encoder
 from histofuse.encoders.network import Network
 from histofuse.encoders.runners import Run
 
@@ -22,7 +22,7 @@ def feature_maps(encoder: Encoder, pixels: Matrix) -> Sequence[Matrix] | None:
     if run is None:
         return None
     passes = [run(pixels[first : first + runner.batch]) for first in range(0, len(pixels), runner.batch)]
-    return [np.concatenate([on_host(own[network.layers.index(layer)]) for own in passes]) for layer in encoder.layers]
+    return [np.concatenate([own[network.layers.index(layer)] for own in passes]) for layer in encoder.layers]
 
 
 @lru_cache(maxsize=4)

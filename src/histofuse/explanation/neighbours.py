@@ -8,12 +8,10 @@ import numpy as np
 
 from histofuse.arrays import Indices, Mask, Matrix
 from histofuse.cohort.duplicates import UNKNOWN
-from histofuse.cohort.layouts import breakhis, idc
-from histofuse.cohort.layouts.slide_table import USUAL_TILE
 from histofuse.cohort.loading import load_cohort
-from histofuse.cohort.names import file_name, perhaps_one_patient
-from histofuse.cohort.options import DataOptions
-from histofuse.cohort.people import people_of
+from histofuse.cohort.names import perhaps_one_patient
+from histofuse.cohort.options import USUAL_TILE, DataOptions
+from histofuse.cohort.people import people_of, person_in_name
 from histofuse.dataset.dataset import Dataset, extract_dataset
 from histofuse.errors import OptionError
 from histofuse.extraction.options import Compute
@@ -71,7 +69,7 @@ class Reference:
         """
         table = self.dataset.cohort.table
         copies = np.flatnonzero((self.dataset.fingerprints == fingerprint) & (fingerprint != UNKNOWN))
-        ids = [own for own in (*people_of([patient], [path]), _patient_in_name(path)) if own]
+        ids = [own for own in (*people_of([patient], [path]), person_in_name(path)) if own]
         own_rows = np.concatenate([copies, *(self.rows_of.get(perhaps_one_patient(own), copies) for own in ids)])
         squares = np.einsum("ij,ij->i", self.vectors, self.vectors) - 2 * self.vectors @ vector + vector @ vector
         distances = np.sqrt(np.maximum(squares, 0))
@@ -99,10 +97,3 @@ class Reference:
             table["label"][copies[0]] if len(copies) else "",
             named and bool(ids or len(copies)),
         )
-
-
-def _patient_in_name(path: str) -> str:
-    name = file_name(path)
-    if field := breakhis.parse_name(name):
-        return field.patient
-    return patch[0] if (patch := idc.parse_name(name)) else ""

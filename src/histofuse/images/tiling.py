@@ -52,7 +52,7 @@ def tissue_tiles(slide: Slide, shape: tuple[int, int], mpp: float, overlap: floa
     slide_mpp = require_scale(slide)
     x, y, width, height = slide.bounds
     shape = (int(shape[0]), int(shape[1]))
-    down, across = (_step(pixels, mpp / slide_mpp) for pixels in shape)
+    down, across = (tile_step(pixels, mpp / slide_mpp) for pixels in shape)
     strides = across * (1 - overlap), down * (1 - overlap)
     if min(strides) < 1 or (width / strides[0]) * (height / strides[1]) > MAX_GRID_TILES:
         raise SlideError(
@@ -111,7 +111,7 @@ def require_scale(slide: Slide, how: str = "with --mpp") -> float:
     return slide.mpp
 
 
-def _step(pixels: int, scale: float) -> float:
+def tile_step(pixels: int, scale: float) -> float:
     """A tile's side at full resolution. Resampling by less than a pixel would only blur it."""
     return pixels if abs(pixels * scale - pixels) < 1 else pixels * scale
 

@@ -40,8 +40,8 @@ class LearnerSettings(Settings):
             "tile its slide's label."
         )
 
-    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
-        """Forecast the time of one fit, roughly."""
+    def seconds(self, rows: float, width: int) -> float:
+        """Forecast the time of one fit to features on a CPU, roughly."""
         raise NotImplementedError
 
     def working_bytes(self, rows: int) -> int:
@@ -88,7 +88,7 @@ class Svm(LearnerSettings):
 
         return BagSVM(self.estimator(seed, Hardware), self.pool_tiles, seed)
 
-    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
+    def seconds(self, rows: float, width: int) -> float:
         entries = rows * (rows if rows <= self.most_exact else self.landmarks)
         return entries * (width + _OPERATIONS_A_KERNEL_ENTRY) / _OPERATIONS_A_SECOND
 
@@ -112,7 +112,7 @@ class Ann(LearnerSettings):
 
         return Perceptron(**self.model_dump(exclude={"kind"}), seed=seed)
 
-    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
+    def seconds(self, rows: float, width: int) -> float:
         return (rows * width * (min(rows, width) + 60 * self.units * _USUAL_ANN_EPOCHS) + 1e10) / _OPERATIONS_A_SECOND
 
 
@@ -128,9 +128,6 @@ class Cnn(Training, LearnerSettings):
         from histofuse.learning.pytorch.networks import PixelNetwork
 
         return PixelNetwork(**self.model_dump(exclude={"kind"}), seed=seed, **vars(hardware()))
-
-    def seconds(self, rows: float, width: int, hardware: Hardware) -> float:
-        return self.estimator(0, lambda: hardware).seconds_an_image(width) * rows * self.epochs
 
     @property
     def balances(self) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from histofuse.descriptors import feature_names
 from histofuse.encoders.catalogue import ENCODERS
-from histofuse.encoders.devices import Hardware
 from histofuse.encoders.hub import cached_hub_file
 from histofuse.errors import UnreadableImageError
 from histofuse.images.reading import read_image
@@ -69,7 +68,7 @@ def fitting_seconds(recipe: Recipe, images: float, cores: int) -> float:
     if isinstance(learner, Cnn):
         return rows * learner.epochs * learner.branches * COSTS.networks[learner.network].training / cores
     width = sum(map(_width, recipe.features.values()))
-    return _SECONDS_A_MODEL + learner.seconds(rows, width, Hardware()) + rows * width * _SECONDS_A_VALUE
+    return _SECONDS_A_MODEL + learner.seconds(rows, width) + rows * width * _SECONDS_A_VALUE
 
 
 def download_bytes(recipes: Sequence[Recipe]) -> int:

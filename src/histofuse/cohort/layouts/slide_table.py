@@ -8,14 +8,13 @@ from typing import Any
 
 from histofuse.cohort.layouts.found import Found
 from histofuse.cohort.names import counted, tile_name
-from histofuse.cohort.options import NO_BAGS, DataOptions
+from histofuse.cohort.options import NO_BAGS, USUAL_TILE, DataOptions
 from histofuse.cohort.slide_labels import class_of_outline, classes_of_the_rest, is_finding
 from histofuse.cohort.tables import Table
 from histofuse.errors import DataError, OptionError, SlideError
 from histofuse.images.discovery import has_slide_name, is_slide, might_be_slide
 from histofuse.images.ref import ImageRef, Region
 
-USUAL_TILE = 256
 _OUTLINES = ("json", ".xml", ".zip", ".gz")
 _FILES_TRIED = 3  # telling a slide from a TIFF image takes a read, which is too slow for every row of a large table
 
@@ -51,6 +50,11 @@ def tiles_of(
         drawn = {at: name for at, name in enumerate(names) if drawings[at]}
         fix = "A slide's subtype is not that of each region. Name the subtypes in QuPath, and leave out --target."
         table.refuse("with annotations and a subtype", drawn, fix)
+    if len(set(columns.get("bag", names))) < len(set(names)):
+        raise OptionError(
+            f"--bag {options.bag} would join whole slides, and each is one bag already. Leave it out: with a patient "
+            "column, each patient gets one answer too."
+        )
     if not any(drawings) and options.bag != NO_BAGS:
         columns = {"bag": names} | columns
     scales = columns.get("mpp", [math.nan] * len(files))

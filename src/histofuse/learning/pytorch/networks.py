@@ -1,7 +1,6 @@
 """Learners that are neural networks: a perceptron on features, and a CNN on pixels."""
 
 import math
-import time
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -15,7 +14,7 @@ from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.encoders.network import LAST, LOGITS, POOL, Architecture
 from histofuse.encoders.pytorch.backbones import build_backbone
 from histofuse.encoders.pytorch.cutting import CutNetwork
-from histofuse.encoders.pytorch.devices import Portions, using
+from histofuse.encoders.pytorch.devices import Portions
 from histofuse.encoders.pytorch.export import export
 from histofuse.encoders.pytorch.pretrained import load_pretrained
 from histofuse.errors import RecipeError
@@ -124,17 +123,6 @@ class PixelNetwork(_Trained):
         )
         self._train(module, forward, examples, schedule, self.device)
         return NetworkScorer(export(module))
-
-    def seconds_an_image(self, width: int) -> float:
-        """How long one image takes in training, measured on blanks."""
-        module = self._untrained(math.isqrt(width // 3), 2).train()
-        with using(self.device):
-            module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            for _ in range(2):  # the first step also prepares the kernels
-                started = time.perf_counter()
-                module.logits(module.blank(self.batch).to(self.device)).sum().backward()
-                module.head.weight.cpu()  # waits for a GPU
-        return (time.perf_counter() - started) / self.batch
 
     def _untrained(self, size: int, outputs: int) -> CutNetwork:
         if self.network == "multi-cnn":
