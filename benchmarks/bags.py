@@ -53,9 +53,8 @@ def samples(data, scratch):
         tiles = roc_auc_score(result.tiles["path"].str.contains("class1"), result.tiles["p_malignant"])
         print(f"{recipe}, idc-bags: {auc_text(result)}, tiles {tiles:.3f}")
         print(f"{recipe}, tcga-brca: {auc_text(histofuse.evaluate(slides, recipe, positive='lobular', repeats=5))}")
-    print(
-        f"default, tcga-brca by site: {auc_text(histofuse.evaluate(slides, positive='lobular', repeats=5, group='site'))}"
-    )
+    by_site = histofuse.evaluate(slides, positive="lobular", repeats=5, group="site")
+    print(f"default, tcga-brca by site: {auc_text(by_site)}")
 
 
 def neighbours(data, scratch):

@@ -219,7 +219,7 @@ class EvaluateOptions(CompareOptions, _Stress, total=False):
 class TrainOptions(_Overwrite, _Settings, Data, _Seed, Computing, total=False):
     out: Annotated[Path | str | None, _out("The model file to write: NAME.hfm.")]
     sensitivity: Annotated[
-        float | None, Option("Set the threshold that gave this sensitivity, such as 0.95, on held-out patients.")
+        float | None, Option("Set the threshold for this sensitivity, such as 0.95, by a bound over held-out patients.")
     ]
     split: Annotated[str, Option("For the inner folds: patient, or image to ignore patients.", SplitOptions.split)]
 
@@ -254,7 +254,7 @@ class SlideOptions(_Folder, _Inputs, _Overlap, Computing, total=False):
     model_mpp: Annotated[float | None, Option("The microns a pixel that the model was trained on.")]
 
 
-class ReproduceOptions(_Folder, _Inputs, _Positive, _Folds, Computing, total=False):
+class ReproduceOptions(_Folder, _Inputs, _Positive, _Tiles, _Folds, Computing, total=False):
     tables: Annotated[Iterable[str | int] | int, Option("Run only this table.", (), flag="table")]
     rows: Annotated[Iterable[str], Option("Run only the rows of this name.", (), flag="row")]
     estimate: Annotated[bool, Option("State the expected time, and stop.", False)]
