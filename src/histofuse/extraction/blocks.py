@@ -17,7 +17,7 @@ from histofuse.images.ref import View
 from histofuse.images.steps import STEPS_VERSION
 
 # Raise it when decoding, resizing, pooling, a view or the profile changes a value.
-EXTRACTION_VERSION = 2
+EXTRACTION_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,6 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Profiled:
-    version: int = 2
-
     def names(self) -> list[str]:
         return list(PROFILE_NAMES)
 

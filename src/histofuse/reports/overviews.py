@@ -49,6 +49,9 @@ def of_evaluation(metrics: Json) -> Overview:
         lines.append(
             f"Tiles' neighbours count in these scores. Each tile by itself scores {score}, with an AUC of {auc}."
         )
+    if slides := metrics["by_slide"]:
+        auc = estimate_text(slides["auc"], "auc")
+        lines.append(f"Those score tiles. By their peaks, the {len(slides['slides']):,} slides have an AUC of {auc}.")
     for kind, stressed in metrics["stress"].items():
         lines.append(
             f"With {kind} test images it moves by {estimate_text(stressed['change'][HEADLINE], HEADLINE, True)} points."
