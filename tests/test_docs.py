@@ -37,6 +37,9 @@ def test_the_examples_run(page, synthetic, tmp_path, monkeypatch):
     for language, text in blocks(ROOT / "docs" / f"{page}.md"):
         if language == "toml":
             Path("mine.toml").write_text(text)
+        elif language == "python" and page == "python":  # it has many, and a process takes seconds to start
+            exec(text, {})
+            ran += 1
         elif language == "python":
             Path("example.py").write_text(text, encoding="utf-8")
             done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)

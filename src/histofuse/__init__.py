@@ -20,6 +20,7 @@ __all__ = [
     "DownloadError",
     "Evaluation",
     "Explained",
+    "FeatureFiles",
     "Features",
     "HistofuseError",
     "ImageFeatures",
@@ -73,7 +74,7 @@ _HOMES = {
     "workflows.predict": "predict Predictions",
     "workflows.recipes": "recipes",
     "workflows.reproduce": "reproduce",
-    "workflows.results": "Features Mapped Reproduction",
+    "workflows.results": "FeatureFiles Features Mapped Reproduction",
     "workflows.slide": "slide",
     "workflows.train": "train",
     "workflows.transformer": "ImageFeatures",
@@ -112,7 +113,7 @@ if TYPE_CHECKING:
     from histofuse.workflows.predict import Predictions, predict
     from histofuse.workflows.recipes import recipes
     from histofuse.workflows.reproduce import reproduce
-    from histofuse.workflows.results import Features, Mapped, Reproduction
+    from histofuse.workflows.results import FeatureFiles, Features, Mapped, Reproduction
     from histofuse.workflows.slide import slide
     from histofuse.workflows.train import train
     from histofuse.workflows.transformer import ImageFeatures

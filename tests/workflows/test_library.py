@@ -73,7 +73,8 @@ def marked(folder, synthetic_files):
 
 
 @pytest.mark.parametrize(
-    "command", ["evaluate", "compare", "audit", "train", "predict", "explain", "slide", "features", "reproduce"]
+    "command",
+    ["evaluate", "compare", "audit", "train", "predict", "explain", "slide", "features", "tiles", "reproduce"],
 )
 def test_a_result_is_short_escaped_and_plots_without_global_state(command, marked, folder):
     table, model = marked
@@ -87,6 +88,7 @@ def test_a_result_is_short_escaped_and_plots_without_global_state(command, marke
         "explain": lambda: histofuse.explain(model, folder / "image.png"),
         "slide": lambda: histofuse.slide(model, folder / "case.tif"),
         "features": lambda: histofuse.features(table, "hu"),
+        "tiles": lambda: histofuse.features(folder / "case.tif", "hu", mpp=0.5, tile=64, out=folder / "tiles"),
         "reproduce": lambda: histofuse.reproduce(
             "three-channel", table, tables=[5], rows=["APVEC"], folds=2, repeats=1, **data
         ),

@@ -82,9 +82,9 @@ def predict(model: Model, paths: Paths, **options: Any) -> None:
 @app.command()
 @with_options("features")
 def features(paths: Paths, **options: Any) -> None:
-    """Write a table of features. No labels are needed."""
+    """Write a table of images' features, or a file for each slide. No labels are needed."""
     found = histofuse.features(paths, **options)
-    print(f"{len(found.names):,} features of {len(found.paths):,} images.")
+    print(found)
     _finish(options["out"], found.unreadable)
 
 

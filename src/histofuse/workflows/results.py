@@ -82,13 +82,13 @@ class Features(Displayed):
         """Plot the images by the first two principal components. Of over 1,000 rows or columns, a sample is taken."""
         from histofuse.reports import plots
 
-        rows, columns = (slice(None, None, -(-len(own) // _MOST_PLOTTED)) for own in (self.paths, self.names))
+        rows, columns = _sample(len(self.paths)), _sample(len(self.names))
         sample = np.hstack([matrix[self._rows[rows]] for matrix in self._matrices])[:, columns]
         return plots.of_features(sample, repr(self))
 
 
 @dataclass(frozen=True, repr=False)
-class FeatureFiles:
+class FeatureFiles(Displayed):
     """The result of `features` for slides.
 
     Attributes
@@ -112,6 +112,23 @@ class FeatureFiles:
     def __repr__(self) -> str:
         measured = f"{counted(len(self.names), 'feature')} for each tile of {counted(len(self.paths), 'slide')}."
         return measured + overviews.left_out(self.unreadable)
+
+    def overview(self) -> Overview:
+        return Overview([overviews.first_rows({"path": self.paths, "file": self.files})], [repr(self)])
+
+    def plot(self) -> "Figure":
+        """Plot the first slide's tiles by the first two principal components, as `Features.plot` does images."""
+        from histofuse.cohort.feature_files import read_features
+        from histofuse.reports import plots
+
+        values = read_features(str(self.files[0]))[0]
+        return plots.of_features(
+            values[_sample(len(values)), _sample(len(self.names))], f"The tiles of {self.paths[0]}."
+        )
+
+
+def _sample(count: int) -> slice:
+    return slice(None, None, -(-count // _MOST_PLOTTED))
 
 
 @dataclass(frozen=True, repr=False)
