@@ -131,6 +131,11 @@ def test_an_ensemble_is_given_weights_only_if_its_members_take_them(inner, weigh
     assert Estimator.of(make_pipeline(StandardScaler(), BaggingClassifier(inner))).weighted == weighted
 
 
+def test_rows_of_a_few_whole_numbers_are_not_taken_for_copies():
+    table, matrix = cohort(1.0)
+    assert len(histofuse.evaluate(table, features=matrix[:, :3].round(), folds=2).predictions) == len(table)
+
+
 def test_the_report_is_written_with_the_python_that_repeats_it(tmp_path):
     table, features = cohort()
     learner = LogisticRegression(C=2)

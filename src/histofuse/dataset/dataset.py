@@ -12,7 +12,7 @@ import xxhash
 from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix
 from histofuse.cohort.batches import ids_are_batches
 from histofuse.cohort.cohort import Cohort
-from histofuse.cohort.duplicates import without_conflicts
+from histofuse.cohort.duplicates import UNKNOWN, without_conflicts
 from histofuse.cohort.groups import linked_groups
 from histofuse.cohort.names import counted
 from histofuse.dataset.copy_families import copy_families
@@ -25,6 +25,7 @@ from histofuse.extraction.profile import fingerprints, traits
 from histofuse.extraction.rows import Rows
 from histofuse.images.ref import View
 
+_FEWEST_TO_IDENTIFY = 6  # different values in a row of features: a few counts or flags can be equal by chance
 BATCHES = (
     "The ids do not separate people: images are no more alike within an id than across ids. "
     "Give each image its patient, in a table or with --patient-pattern."
@@ -80,7 +81,12 @@ class Dataset:
         if self.cohort.has_pixels:
             return fingerprints(self.profiles)
         (given,) = self.extracted.values()
-        return np.array([xxhash.xxh3_64_intdigest(row.tobytes()) >> 12 for row in given[:]])
+        return np.array(
+            [
+                xxhash.xxh3_64_intdigest(row.tobytes()) >> 12 if len(np.unique(row)) >= _FEWEST_TO_IDENTIFY else UNKNOWN
+                for row in given[:]
+            ]
+        )
 
     @cached_property
     def targets(self) -> Indices:

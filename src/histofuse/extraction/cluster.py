@@ -18,7 +18,7 @@ from histofuse.images.reading import open_source
 from histofuse.images.ref import ImageRef
 from histofuse.images.samples import Decoded
 from histofuse.parallel import one_thread_each
-from histofuse.progress import log
+from histofuse.progress import check_cancelled, log
 
 try:
     import distributed
@@ -91,6 +91,7 @@ class _Connection:
             if not (threads := self._threads()):
                 log.warning("Waiting for a worker to join %s", self._address)
                 while not (threads := self._threads()):
+                    check_cancelled()
                     time.sleep(0.2)
         return threads
 

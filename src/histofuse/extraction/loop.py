@@ -19,6 +19,7 @@ from histofuse.images.reading import open_source
 from histofuse.images.ref import ImageRef
 from histofuse.parallel import one_thread_each as one_thread_each
 from histofuse.parallel import parallel_map
+from histofuse.progress import check_cancelled
 from histofuse.storage import CACHE_ADVICE, cache_folder
 
 LARGEST_CHUNK = 64
@@ -130,6 +131,7 @@ def _extract_chunk(
 
     def wanted() -> Iterator[Wanted]:
         for row, image in enumerate(images):
+            check_cancelled()
             try:
                 source = open_source(image)
             except UnreadableImageError as error:

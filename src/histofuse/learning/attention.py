@@ -12,6 +12,7 @@ from histofuse.learning.calibration import logits_of
 from histofuse.learning.notes import FitNotes
 from histofuse.learning.scorers import LayeredScorer
 from histofuse.learning.tile_sample import TileSample, sample_tiles, some_tiles
+from histofuse.progress import check_cancelled
 
 _MOMENTUM, _SQUARES_MOMENTUM, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual settings
 
@@ -92,6 +93,7 @@ class GatedAttention:
         steps_an_epoch = -(-len(rows) // self.batch)
         batches = [b for _ in range(self.epochs) for b in np.array_split(random.permutation(rows), steps_an_epoch)]
         for step, chosen in enumerate(batches, 1):
+            check_cancelled()
             drawn = [some_tiles(sample.tiles[sample.rows(bag)], self.tiles, random) for bag in chosen]
             batch = TileSample(np.concatenate(drawn), np.array([len(tiles) for tiles in drawn]))
             kept = random.random((len(batch.tiles), self.hidden), dtype=np.float32) >= self.dropout

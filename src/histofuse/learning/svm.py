@@ -11,6 +11,7 @@ from histofuse.arrays import ROWS_AT_A_TIME, Indices, Matrix, Vector
 from histofuse.learning.base import InnerFolds, Learner
 from histofuse.learning.primal import fit_primal, nystroem
 from histofuse.learning.scorers import KernelScorer, LayeredScorer, Scorer, rbf_kernel
+from histofuse.progress import check_cancelled
 
 
 class KernelSVM(Learner):
@@ -45,6 +46,7 @@ class KernelSVM(Learner):
         centred = X - centre
         kernel = (rbf_kernel(centred, centred, gamma) if self.kernel == "rbf" else centred @ centred.T).astype(float)
         for train, test in held_out:
+            check_cancelled()
             duals, intercepts = self._duals(kernel[np.ix_(train, train)], sides[train], weights[train])
             self.held_out_scores_[test] = kernel[np.ix_(test, train)] @ duals + intercepts
         duals, intercepts = self._duals(kernel, sides, weights)

@@ -4,6 +4,7 @@ import numpy as np
 
 from histofuse.arrays import ROWS_AT_A_TIME, Mask, Matrix
 from histofuse.learning.tile_sample import TileSample
+from histofuse.progress import check_cancelled
 
 _ROUNDS = 40
 _TEMPERATURE = 0.5  # in standard deviations of the tiles' scores
@@ -34,6 +35,7 @@ class WitnessRegression:
         aims = sample.spread(np.where(positive, 1, -_PUSH).astype(np.float32))[:, None]
         targets = np.broadcast_to(share * np.maximum(aims, 0), costs.shape).copy()
         for _ in range(_ROUNDS):
+            check_cancelled()
             logits = sample.tiles @ (self._ridge.slopes(targets) / _TEMPERATURE)
             targets += _STEP * (aims * _memberships(logits, sample, share) - targets)
         # The last fit counts each tile twice: as a witness, which weighs more, and as any other tile.

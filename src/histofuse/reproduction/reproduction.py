@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from histofuse.cohort.cohort import Cohort
 from histofuse.cohort.loading import load_cohort
@@ -57,7 +58,7 @@ class Plan:
     def of(
         cls,
         paper: Paper,
-        data: str | Path,
+        data: str | Path | pd.DataFrame,
         options: DataOptions,
         split: SplitOptions,
         repeats: int | None,
@@ -184,7 +185,7 @@ class Plan:
             yield {"name": row.name, "part": part, "images": images, "columns": {"published": published, **ours}}
 
 
-def _images_of(data: str | Path, options: DataOptions) -> Cohort:
+def _images_of(data: str | Path | pd.DataFrame, options: DataOptions) -> Cohort:
     """The cohort with no bags: each tile of a slide takes its label."""
     cohort = load_cohort(data, options)
     if not cohort.has_pixels:

@@ -232,13 +232,16 @@ class _Overlap(TypedDict, total=False):
     overlap: Annotated[float, Option("The share of a tile's side that its neighbour covers too, such as 0.5.", 0)]
 
 
-class FeaturesOptions(_Overwrite, _Inputs, _Overlap, Computing, total=False):
+class ImageFeaturesOptions(_Overwrite, _Inputs, Computing, total=False):
     out: Annotated[Path | str | None, _out("The .csv or .parquet file to write or, for slides, the folder.")]
-    mpp: Annotated[float | None, Option("For slides: the microns a pixel of the tiles to cut.")]
-    tile: Annotated[int | None, Option("For slides: the side of the tiles, in pixels. 256 if left out.")]
     channels: Annotated[str, Option("For descriptors: rgb, grey, red, green or blue.", "rgb")]
     convention: Annotated[str, Option("For descriptors: standard or paper.", "standard")]
     prepare: Annotated[Iterable[str], Option("A step to apply first, such as macenko.", ())]
+
+
+class FeaturesOptions(ImageFeaturesOptions, _Overlap, total=False):
+    mpp: Annotated[float | None, Option("For slides: the microns a pixel of the tiles to cut.")]
+    tile: Annotated[int | None, Option("For slides: the side of the tiles, in pixels. 256 if left out.")]
 
 
 class AuditOptions(_Folder, Data, _SplitFiles, _Seed, Computing, total=False):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from histofuse.extraction.loop import extract, unreadable_error
 from histofuse.images.discovery import is_slide
 from histofuse.method.feature_request import requested_blocks
 from histofuse.reports.destinations import check_file, check_folder
-from histofuse.workflows.declarations import FeaturesOptions
+from histofuse.workflows.declarations import FeaturesOptions, ImageFeaturesOptions
 from histofuse.workflows.options import Options, as_list
 from histofuse.workflows.results import FeatureFiles, Features
 from histofuse.workflows.signatures import workflow
@@ -26,6 +26,10 @@ _FOR_SLIDES = (
 )
 
 
+@overload
+def features(paths: Images, features: str | Sequence[str], **options: Unpack[ImageFeaturesOptions]) -> Features: ...
+@overload
+def features(paths: Images, features: str | Sequence[str], **options: Unpack[FeaturesOptions]) -> FeatureFiles: ...
 @workflow
 def features(
     paths: Images, features: str | Sequence[str], **options: Unpack[FeaturesOptions]

@@ -4,22 +4,23 @@ from dataclasses import replace
 from typing import Unpack
 
 from histofuse.errors import OptionError
-from histofuse.progress import log
+from histofuse.progress import check_cancelled, log
 from histofuse.reports.destinations import check_folder
 from histofuse.reports.files import json_text, write_files
 from histofuse.reports.reproduction_page import forecast_text, reproduction_columns, reproduction_page
 from histofuse.reproduction.paper import load_paper
 from histofuse.reproduction.reproduction import Plan
-from histofuse.workflows.declarations import Location, ReproduceOptions
+from histofuse.workflows.declarations import ReproduceOptions
 from histofuse.workflows.options import Options, as_list
 from histofuse.workflows.results import Reproduction
 from histofuse.workflows.signatures import workflow
+from histofuse.workflows.types import Table
 
 FILES = ("report.html", "results.json", "tables.csv")
 
 
 @workflow
-def reproduce(paper: str, data: Location, **options: Unpack[ReproduceOptions]) -> Reproduction:
+def reproduce(paper: str, data: Table, **options: Unpack[ReproduceOptions]) -> Reproduction:
     """Run a paper's experiments: as published, under its own protocol, and on new patients.
 
     It first states the time and the download of each row. Finished rows are cached. A row whose weights cannot be
@@ -57,5 +58,6 @@ def reproduce(paper: str, data: Location, **options: Unpack[ReproduceOptions]) -
     if folder:
         command = how.command_line(paper, data)
         contents = reproduction_page(result, maps, command), json_text(result), reproduction_columns(result)
+        check_cancelled()
         write_files(folder, dict(zip(FILES, contents, strict=True)))
     return Reproduction(result)
