@@ -33,6 +33,10 @@ def test_the_examples_run(page, synthetic, tmp_path, monkeypatch):
     shutil.copytree(files[0].parent, "new-images")
     shutil.copytree(synthetic, "BreaKHis_v1")
     write_slide(Path("case.tif"), (3072, 2560), {(64, 64): histofuse.read_image(files[0])})
+    for patient in sorted(Path("scans").glob("*/*")) if page == "tutorial" else ():
+        fields = enumerate(sorted(patient.glob("*.png")))
+        write_slide(Path(f"{patient.name}.tif"), (2304, 256), {(64 * n, 0): histofuse.read_image(f) for n, f in fields})
+    write_table(Path("slides.csv"), sorted({(f"{who}.tif", label, who) for _, label, who in rows_of(files)}))
     ran = 0
     for language, text in blocks(ROOT / "docs" / f"{page}.md"):
         if language == "toml":

@@ -107,6 +107,9 @@ def test_folders_of_slides_are_pointed_to_a_table(folder):
         ("malignant", "malignant", ["benign"], ["malignant", "benign"]),
         ("Malignant", "Tumor", ["benign"], ["Malignant", "benign"]),
         ("IDC", "Tumor", ["normal"], ["IDC", "normal"]),
+        ("malignant", "Invasive carcinoma", ["benign"], ["malignant", "benign"]),
+        ("IDC", "Tumor", ["fibroadenoma"], ["IDC", "fibroadenoma"]),
+        ("malignant", "Stroma", ["benign"], ["Stroma", "malignant"]),
         ("tumour", None, ["normal"], ["tumour", "normal"]),
         ("lobular", "lobular", ["fibroadenoma"], ["lobular", "fibroadenoma"]),
         ("tumour", "tumour", ["normal", "dcis"], ["tumour", "normal"]),
@@ -132,3 +135,15 @@ def test_the_rest_is_refused_only_where_it_could_be_of_several_classes(folder):
     cohort = load_cohort(written(folder, f"{heading}b.tif,normal,\nc.tif,tumour,\n"), TILES)
     assert column(cohort, "label") == ["tumour", "normal", "normal", "normal"]
     assert "1 slide whose finding is not outlined, such as c.tif" in cohort.notes[0]
+
+
+def test_outlines_of_which_several_could_be_the_diagnosis_are_refused(folder):
+    drawn = [feature("DCIS", [ring(0, 0, 100, 100)]), feature("Invasive", [ring(100, 0, 200, 100)])]
+    (folder / "a.geojson").write_text(json.dumps(drawn))
+    with pytest.raises(DataError, match="its outlines are DCIS and Invasive"):
+        load_cohort(written(folder, "path,label,annotations\na.tif,malignant,a.geojson\nb.tif,benign,\n"), TILES)
+
+
+def test_tiled_scans_of_one_level_are_cut_when_a_scale_is_given(folder):
+    cohort = load_cohort(written(folder, "path,label\nc.tif,0\nd.tif,1\n"), DataOptions(mpp=0.2))
+    assert (cohort.layout, cohort.has_bags) == ("slides", True)

@@ -48,7 +48,7 @@ def test_a_huge_slide_gives_exactly_the_tiles_that_were_placed(path):
     patches = {place: stained_patch((96, 96), seed) for seed, place in enumerate(places)}
     tiling = tissue_tiles(open_slide(write_slide(path, (40_000, 40_000), patches)), (96, 96), 0.5)
     assert corners(tiling) == places
-    assert tiling.grid_shape == (416, 416)
+    assert tiling.grid_shape == (417, 417)  # with the strips at the edges
     assert tiling.tissue_mm2 == pytest.approx(6 * 0.048**2, rel=0.5)
     for region, row, column in zip(tiling.regions, tiling.rows, tiling.columns, strict=True):
         assert (region.x, region.y) == (96 * column, 96 * row)

@@ -76,3 +76,4 @@ def test_neighbours_help_on_a_real_section_and_the_tiles_own_probability_is_kept
     own = result.metrics["without_context"]["scores"]["auc"]["value"]
     assert own == pytest.approx(roc_auc_score(labels, result.predictions["own_1"]))
     assert "own_1" not in histofuse.predict(histofuse.train(table, "colour-only"), tested[:9]).table
+    assert "With them:" in histofuse.load_model(tmp_path / "m.hfm").statements()[-1]

@@ -92,7 +92,7 @@ def test_many_right_images_of_few_patients_earn_nothing():
 
 def test_a_patient_whose_regions_differ_in_class_gets_no_ok_diagnosis():
     trust = fit_trust(calibrated(40_000, 100), 2, 0.1, None)
-    assert trust.patient_limits == ("few", "few") != trust.limits
+    assert trust.patient_limits == ("mixed", "mixed") != trust.limits
 
 
 def test_two_subtypes_keep_their_sensitivity_when_two_stages_are_asked_for(synthetic_files, tmp_path):

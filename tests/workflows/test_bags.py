@@ -179,3 +179,29 @@ def test_bags_that_share_a_flipped_tile_stay_on_one_side(synthetic_files, tmp_pa
     answers = histofuse.evaluate(table, "colour-only", bag="patient", repeats=6).predictions
     pair = answers[answers["patient"].isin([rows[0][2], rows[-1][2]])]
     assert (len(pair), pair.groupby("repeat")["fold"].nunique().max()) == (12, 1)
+
+
+def test_a_patient_is_not_ok_if_one_of_their_slides_disagrees_or_is_missing(feature_table, tmp_path):
+    model = histofuse.train(feature_table, settings={"error_rate": 0.4})
+    table = histofuse.predict(model, feature_table).table.sort_values("p_1")
+    negatives, positive = table["path"][:8].tolist(), table["path"].iloc[-1]
+    for extra, reason in (([], ""), ([positive], "has another answer"), (["gone.h5"], "cannot be read")):
+        listed = write_table(tmp_path / "new.csv", [(path, "x") for path in negatives + extra], ("path", "patient"))
+        (patient,) = histofuse.predict(model, listed).patient_table.itertuples()
+        assert (patient.predicted, patient.status) == ("0", "uncertain" if extra else "ok")
+        assert reason in patient.reason
+
+
+def test_answers_saved_in_another_folder_can_be_read_back(feature_table, tmp_path):
+    model = histofuse.train(feature_table)
+    first = histofuse.predict(model, feature_table, out=tmp_path / "elsewhere/p.csv").table
+    for name in ("p.csv", "p.tiles.csv"):
+        np.testing.assert_array_equal(
+            histofuse.predict(model, tmp_path / "elsewhere" / name).table["p_1"], first["p_1"]
+        )
+
+
+def test_a_model_of_tiles_shrinks_no_scan_to_one_image(synthetic, synthetic_files, tmp_path):
+    cv2.imwrite(str(tmp_path / "scan.jpg"), np.tile(cv2.imread(str(synthetic_files[0])), (2, 40, 1)))
+    (row,) = histofuse.predict(histofuse.train(synthetic, "colour-only"), tmp_path / "scan.jpg").table.itertuples()
+    assert (row.status, "histofuse slide" in row.reason) == ("unreadable", True)

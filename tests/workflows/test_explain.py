@@ -85,7 +85,7 @@ def test_gradients_add_up_to_the_change_in_log_odds(settings, classes, synthetic
     ]
     model = histofuse.train(write_table(tmp_path / "t.csv", rows), f"{tiny_recipe}{settings}")
     evidence = heat_maps.evidence_of(model, histofuse.read_image(synthetic_files[-1]))
-    usual = {name: own.mean[None] for name, own in evidence.classifier.scalings.items()}
+    usual = {name: own.mean[None] for name, own in evidence.stage.scalings.items()}
     total = sum((evidence.features[name] - usual[name])[0] @ own for name, own in evidence.gradients.items())
     assert total == pytest.approx(evidence.log_odds - replace(evidence, features=usual).log_odds, rel=0.02)
 

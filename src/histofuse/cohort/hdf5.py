@@ -20,6 +20,10 @@ def opened_dataset(path: Path, name: str) -> Iterator[Any]:
         with h5py.File(path, "r", locking=False) as file:
             dataset = file.get(name)
             if not isinstance(dataset, h5py.Dataset) or not dataset.shape:
+                if "features" in file or "feats" in file:
+                    raise DataError(
+                        f"{path.name} holds features and no pixels. List such files in a table for `train`."
+                    )
                 raise DataError(f"{path.name} has no data set '{name}'. Give a file laid out as PCam's are.")
             if not 0 < len(dataset) <= MOST_ROWS:
                 raise DataError(f"{path.name} has {len(dataset):,} rows. Give a file of 1 to {MOST_ROWS:,}.")

@@ -83,23 +83,24 @@ class Locator:
         return found
 
 
-def locator_for(folder: Path, names: Sequence[str], by_id: bool = False) -> Locator:
+def locator_for(table: Path, names: Sequence[str], by_id: bool = False) -> Locator:
     """Choose the one folder from which all of a table's paths count: its own, unless none of them is there.
 
-    A table of results keeps the paths as they were given: from the evaluated data's folder, or from the working one.
+    A table of results keeps the paths as they were given: from a folder that its run recorded, or the working one.
     """
     names = list(filter(None, names))
     tried = names[:: max(1, len(names) // _PATHS_TRIED)]
-    own = Locator(folder, by_id)
+    own = Locator(table.parent, by_id)
     if any(map(own.find, tried)) or own.ambiguous:
         return own
-    others = (Locator(other, by_id) for other in (*_evaluated_folders(folder), Path.cwd()))
+    others = (Locator(other, by_id) for other in (*_recorded_folders(table), Path.cwd()))
     return next((other for other in others if any(map(other.find, tried))), own)
 
 
-def _evaluated_folders(results: Path) -> list[Path]:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return [results / own for own in json.loads((results / "metrics.json").read_bytes())["data"]["folders"]]
+def _recorded_folders(table: Path) -> list[Path]:
+    for record in (f"{table.stem.removesuffix('.tiles')}.run.json", "metrics.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return [table.parent / own for own in json.loads(table.with_name(record).read_bytes())["data"]["folders"]]
     return []
 
 

@@ -8,7 +8,7 @@ PLAINLY_NEGATIVE = frozenset({"benign", "normal"})
 
 
 def positive_classes(classes: Sequence[str], diagnoses: Mapping[str, str]) -> list[str]:
-    """Return the second of two classes or, of more, those whose diagnosis is plainly positive.
+    """Return the second of two classes or, of more, those whose diagnosis is plainly positive, else not negative.
 
     `diagnoses` gives the diagnosis of each class that is a subtype. The list is empty where the names do not tell.
     """
@@ -17,6 +17,6 @@ def positive_classes(classes: Sequence[str], diagnoses: Mapping[str, str]) -> li
     diagnosis = {name: folded(diagnoses.get(name, name)) for name in classes}
     names = set(diagnosis.values())
     positive = {"1"} if names == {"0", "1"} else names & PLAINLY_POSITIVE
-    if not positive and len(names) == 2 and names & PLAINLY_NEGATIVE:
+    if not positive and names & PLAINLY_NEGATIVE:
         positive = names - PLAINLY_NEGATIVE
     return [name for name in classes if diagnosis[name] in positive]

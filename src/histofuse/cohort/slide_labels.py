@@ -5,21 +5,30 @@ from collections.abc import Collection, Sequence
 from histofuse.cohort.names import PLAINLY_POSITIVE, folded
 from histofuse.cohort.polarity import PLAINLY_NEGATIVE
 
-_NEGATIVE = PLAINLY_NEGATIVE | {"0", "negative", "healthy"}
+_NEGATIVE = PLAINLY_NEGATIVE | {"0", "no", "false", "negative", "healthy"}
+_NO_FINDING = _NEGATIVE | {"stroma", "fat", "immune cells", "necrosis", "other", "exclusion", "artefact", "artifact"}
 
 
-def is_finding(label: str, labels: Collection[str], positive: str | None) -> bool:
-    """Tell whether a label plainly names a finding: by itself, by --positive, or beside a plainly negative one."""
-    if not label or (name := folded(label)) in _NEGATIVE:
-        return False
-    return name in PLAINLY_POSITIVE or name == folded(positive or "") or any(folded(own) in _NEGATIVE for own in labels)
+def findings(labels: Sequence[str], has_outlines: Sequence[bool], positive: str | None) -> set[str]:
+    """Pick the labels that name a finding: plainly, by --positive, or beside a label that is never outlined."""
+    outlined = {label for label, drawn in zip(labels, has_outlines, strict=True) if drawn}
+    named = set(labels) - {""}
+    has_background = any(label not in outlined or folded(label) in _NEGATIVE for label in named)
+    return {
+        label
+        for label in named
+        if folded(label) not in _NO_FINDING
+        and (has_background or folded(label) in (*PLAINLY_POSITIVE, folded(str(positive))))
+    }
 
 
-def class_of_outline(name: str, label: str, labels: Collection[str], finding: bool) -> str:
-    """Give an outline's class under the table's name for it: QuPath's Tumor, on a slide called malignant, is that."""
-    is_another_label = folded(name) in map(folded, labels)
-    is_label = folded(name) == folded(label) or (finding and folded(name) in PLAINLY_POSITIVE and not is_another_label)
-    return label if is_label else name
+def outline_of_label(label: str, outlined: Collection[str], labels: Collection[str], is_finding: bool) -> list[str]:
+    """List the drawn classes that may be the slide's label under another name, as QuPath's Tumor is `malignant`."""
+    same = [name for name in outlined if folded(name) == folded(label)]
+    if same or not is_finding:
+        return same
+    others = [name for name in outlined if folded(name) not in (*_NO_FINDING, *map(folded, labels))]
+    return [name for name in others if folded(name) in PLAINLY_POSITIVE][:1] or others
 
 
 def classes_of_the_rest(
@@ -31,7 +40,7 @@ def classes_of_the_rest(
     tissue that is left out, and is a list of candidates where the table does not decide it.
     """
     diagnoses = {label for label, drawn in zip(labels, outlined, strict=True) if label in (drawn or ())}
-    diagnoses = {label for label in diagnoses if folded(label) not in _NEGATIVE}
+    diagnoses = {label for label in diagnoses if folded(label) not in _NO_FINDING}
     others = sorted(set(labels) - diagnoses - {""})
     if len(plain := [label for label in others if folded(label) in _NEGATIVE]) == 1:
         others = plain

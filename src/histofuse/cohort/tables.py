@@ -72,7 +72,7 @@ class Table:
     @cached_property
     def locator(self) -> Locator:
         """What finds the files of the `path` column."""
-        return locator_for(self.path.absolute().parent, [] if self.arrays else self.columns["path"], by_id=True)
+        return locator_for(self.path.absolute(), [] if self.arrays else self.columns["path"], by_id=True)
 
     def locations(self, column: str) -> list[Location]:
         """Find a column's files on this machine, and their tiles or rows. An empty cell stays empty."""

@@ -101,7 +101,10 @@ def compare_methods(
 
 def _nested(tested: dict[str, OutOfFold]) -> Nested | None:
     """In each fold, take the recipe that did best on that fold's inner folds: no test patient has a say."""
-    inner = np.array([[result.trust.held_out_score for result in own.results] for own in tested.values()], dtype=float)
+    inner = np.array(
+        [[(result.context or result).trust.held_out_score for result in own.results] for own in tested.values()],
+        dtype=float,
+    )
     # In two stages the inner score is of the diagnosis, which says nothing of the subtypes.
     if np.isnan(inner).any() or any(own.last.second for own in tested.values()):
         return None

@@ -154,7 +154,9 @@ def _notes(models: list[ModelRecord], untrained: list[str]) -> list[str]:
         ways = " and ".join(f"by {POOLINGS[name]} in {count}" for name, count in poolings.most_common())
         lines.append(f"A slide was judged {ways} of the {len(models)} models.")
     if uncalibrated := sum(not model["held_out_patients"] for model in models):
-        lines.append(f"{uncalibrated} of {len(models)} models had too few patients to calibrate their probabilities.")
+        lines.append(
+            f"{uncalibrated} of {len(models)} models had too few independent patients to calibrate their probabilities."
+        )
     if untrained:
         lines.append(
             f"No model was both trained and tested on {', '.join(untrained)}, so those scores cannot be estimated. "

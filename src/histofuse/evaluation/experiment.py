@@ -80,7 +80,8 @@ class Experiment:
         return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
 
     def describe(self) -> str:
-        return self.protocol.describe(self.dataset.id_kind, self.dataset.cohort.group)
+        words = self.protocol.describe(self.dataset.id_kind, self.dataset.cohort.group)
+        return words.replace("of images", f"of {self.dataset.unit}s")
 
     @property
     def label(self) -> str:

@@ -68,6 +68,9 @@ def with_limits(trust: Trust, held_out: HeldOut, members: Matrix | None = None) 
     """Set the limits for `ok`. A patient may have one image, so their limit is never below an image's."""
     images = _limits(held_out.outcomes(trust.threshold, members), trust.error_rate)
     patients = _limits(held_out.of_patients().outcomes(trust.threshold, members), trust.error_rate, at_least=images)
+    if patients[0] == "few" != images[0]:
+        mixed: Obstacle = "mixed"
+        patients = (mixed,) * len(patients)
     return replace(trust, limits=images, patient_limits=patients)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -84,6 +85,16 @@ def might_be_slide(path: PathName) -> bool:
             )
     except Exception:
         return True
+
+
+def is_tiled_scan(path: PathName) -> bool:
+    """Whether a file is a tiled TIFF larger than a microscope's field. No camera writes one."""
+    from tifffile import TiffFile
+
+    with suppress(Exception), TiffFile(path) as tiff:
+        page = tiff.pages.first
+        return bool(page.is_tiled and max(page.imagewidth, page.imagelength) > LARGEST_FIELD)
+    return False
 
 
 def is_large_picture(path: PathName) -> bool:

@@ -14,14 +14,15 @@ from histofuse.errors import OptionError
 from histofuse.extraction.blocks import PROFILE
 from histofuse.extraction.loop import regrouped, stream
 from histofuse.extraction.options import Compute
-from histofuse.extraction.profile import fingerprints
+from histofuse.extraction.profile import SHAPE, fingerprints
+from histofuse.images.limits import LARGEST_FIELD, WHOLE_SLIDE
 from histofuse.images.ref import ImageRef
 from histofuse.learning.scorers import KernelScorer
 from histofuse.metrics.bounds import CONFIDENCE, patients_needed
 from histofuse.model.answers import Answers
 from histofuse.model.card import Card
 from histofuse.model.predictor import Predictor
-from histofuse.model.trust import percent
+from histofuse.model.trust import Trust, percent
 from histofuse.model.versions import versions
 from histofuse.parallel import one_thread_each
 
@@ -75,8 +76,13 @@ class Model:
         with one_thread_each(), closing(stream(images, self.predictor.blocks, compute)) as chunks:
             for chunk in regrouped(chunks):
                 parts.append(self.predictor.answer(chunk.matrices))
-                parts[-1].mark_unreadable(chunk.failures)
+                parts[-1].mark_unreadable(dict.fromkeys(self._scans(chunk.matrices), WHOLE_SLIDE) | chunk.failures)
         return self.predictor.in_company(Answers.joined(parts), numbered(patients), places)
+
+    def _scans(self, matrices: Mapping[str, Matrix]) -> list[int]:
+        """List the rows that are far larger than a field, and than the model's images: shrinking one shows nothing."""
+        largest = max(LARGEST_FIELD, 2 * max(self.card.image_shape or [0]))
+        return list(np.flatnonzero(matrices[PROFILE.key][:, SHAPE].max(axis=1) > largest).tolist())
 
     def record(self) -> dict[str, object]:
         """What a run with this model writes beside its answers."""
@@ -95,16 +101,12 @@ class Model:
         shares = ", ".join(f"{share:.0%} {label}" for label, share in card.prevalence.items())
         lines.append(f"Its probabilities assume that the {units} are {shares}.")
         if trust.sensitivity:
-            lines.append(self._threshold_statement(trust.sensitivity))
+            lines.append(self._threshold_statement(trust))
         recalls = zip(card.prevalence, trust.held_out_recalls, strict=False)
         if found := ", ".join(f"{recall:.0%} of {label}" for label, recall in recalls if recall is not None):
             lines.append(f"On held-out {'patients' if card.patients else 'images'}, it was right on {found} {units}.")
         if card.pooling:
             lines.append(f"It judges a slide by {POOLINGS[card.pooling]}.")
-        if context := self.predictor.context:
-            lines.append(
-                f"A tile's neighbours count too, within about {2 * context.width:g} tiles, where they are given."
-            )
         if card.solver not in (None, "exact"):
             lines.append(f"There were too many images for an exact SVM, so its solver is: {card.solver}.")
         if self.digest:
@@ -116,17 +118,22 @@ class Model:
         ]
         if not trust.held_out_patients:
             lines.append("There were too few patients to calibrate the probabilities.")
-        return [*lines, trust.promise(card.classes)]
+        lines.append(trust.promise(card.classes))
+        if context := self.predictor.context:
+            rules = [self._threshold_statement(context.trust)] if trust.sensitivity else []
+            opening = f"That holds for a tile by itself. Its neighbours within {2 * context.width:g} tiles count too."
+            lines.append(" ".join([opening, "With them:", *rules, context.trust.promise(card.classes)]))
+        return lines
 
-    def _threshold_statement(self, asked: float) -> str:
-        trust, units = self.predictor.trust, "patients" if self.card.patients else "images"
+    def _threshold_statement(self, trust: Trust) -> str:
+        asked, units = trust.sensitivity or 0, "patients" if self.card.patients else "images"
         rule = f"It answers '{self.card.classes[1]}' from a probability of {trust.threshold:.3g}."
         if (shown := trust.sensitivity_shown) is None:
             return f"{rule} That was meant for a sensitivity of {percent(asked)}, but no bound supports it."
         short = ""
         if shown < asked:
             short = f", and not the {percent(asked)} asked for"
-            short += f", which takes at least {patients_needed(1 - asked)} positive {units}" if asked < 1 else ""
+            short += f", which takes {patients_needed(1 - asked)} positive ones of equal size" * (asked < 1)
         return (
             f"{rule} By a {CONFIDENCE:.0%} bound, held-out {units} support a sensitivity of "
             f"{math.floor(1000 * shown) / 1000:.1%}{short}. That counts the uncertain answers, so follow those up too."

@@ -19,7 +19,7 @@ from histofuse.recipe.schema import Recipe
 FORMAT = 2
 
 Array = np.ndarray
-Limit = float | Literal["ignored", "few", "wrong", "misses", "unmeasured"]
+Limit = float | Literal["ignored", "few", "mixed", "wrong", "misses", "unmeasured"]
 
 _TABLES: dict[type, type["Table"]] = {}
 

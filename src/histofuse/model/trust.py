@@ -9,11 +9,12 @@ import numpy as np
 from histofuse.arrays import Indices, Matrix, Vector
 from histofuse.metrics.bounds import CONFIDENCE, patients_needed
 
-Obstacle = Literal["ignored", "few", "wrong", "misses", "unmeasured"]
+Obstacle = Literal["ignored", "few", "mixed", "wrong", "misses", "unmeasured"]
 
 _OBSTACLES: dict[Obstacle, str] = {
     "ignored": "patients were ignored in training, so nothing shows an error rate on new ones",
     "few": "showing an error rate of {rate} takes {needed} held-out patients of each class",
+    "mixed": "few held-out patients had images of one class only, so nothing shows an error rate for a diagnosis",
     "wrong": "held-out patients do not show that at most {rate} of such answers are wrong",
     "misses": "held-out patients do not show that at most {rate} of each other class gets this answer",
     "unmeasured": "the model file holds no bound on its errors; training it again gives one",

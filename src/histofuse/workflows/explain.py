@@ -11,6 +11,7 @@ from histofuse.explanation.neighbours import Reference
 from histofuse.extraction.loop import unreadable_error
 from histofuse.extraction.options import Compute
 from histofuse.images.reading import read_image
+from histofuse.model.answers import UNREADABLE
 from histofuse.model.file import as_model
 from histofuse.model.model import Model
 from histofuse.parallel import parallel_map
@@ -103,6 +104,8 @@ def explain(model: Location | Model, paths: Images, **options: Unpack[ExplainOpt
     known = Reference.of(loaded, reference, how.data, how.compute) if reference is not None else None
 
     def explained(case: Case) -> Explanation | dict[str, str]:
+        if case.answer["status"] == UNREADABLE:
+            return {"path": case.path, "reason": str(case.answer["reason"])}
         try:
             return explain_image(loaded, case, read_image(case.ref), known)
         except UnreadableImageError as error:

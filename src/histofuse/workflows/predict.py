@@ -1,11 +1,13 @@
 """A model's answer for each image."""
 
+import os
 from os import PathLike
 from typing import TYPE_CHECKING, Unpack
 
 from histofuse.cohort.bags import load_bags
 from histofuse.cohort.inputs import as_inputs, load_inputs
 from histofuse.cohort.places import places_of
+from histofuse.cohort.sheets import is_table
 from histofuse.errors import DataError, OptionError
 from histofuse.images.discovery import is_slide
 from histofuse.model.bags import answer_bags
@@ -109,7 +111,10 @@ def predict(model: Location | Model, paths: Images, **options: Unpack[PredictOpt
         answers = loaded.answer_all(inputs.images, how.compute, inputs.patients, places)
         predictions = Record(loaded, inputs.names, inputs.patients, answers)
     if folder:
-        contents: dict[str, str | Columns] = {name: predictions.columns(), record: json_text(loaded.record())}
+        # Where the paths count from, so that these tables can be read back.
+        tables = [user_path(own) for own in paths if isinstance(own, str | PathLike) and is_table(user_path(own))]
+        run = loaded.record() | {"data": {"folders": [str(own.absolute().parent) for own in tables] + [os.getcwd()]}}
+        contents: dict[str, str | Columns] = {name: predictions.columns(), record: json_text(run)}
         if predictions.patients:
             contents[patients] = predictions.patient_columns()
         if predictions.bags:

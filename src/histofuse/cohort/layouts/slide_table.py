@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from histofuse.cohort.layouts.found import Found
-from histofuse.cohort.names import counted, tile_name
+from histofuse.cohort.names import counted, folded, tile_name
 from histofuse.cohort.options import NO_BAGS, USUAL_TILE, DataOptions
-from histofuse.cohort.slide_labels import class_of_outline, classes_of_the_rest, is_finding
+from histofuse.cohort.slide_labels import classes_of_the_rest, findings, outline_of_label
 from histofuse.cohort.tables import Table
 from histofuse.errors import DataError, OptionError, SlideError
-from histofuse.images.discovery import has_slide_name, is_slide, might_be_slide
+from histofuse.images.discovery import has_slide_name, is_slide, is_tiled_scan, might_be_slide
 from histofuse.images.ref import ImageRef, Region
 
 _OUTLINES = ("json", ".xml", ".zip", ".gz")
@@ -25,7 +25,8 @@ def lists_slides(table: Table, files: Sequence[str], options: DataOptions) -> bo
         return True
     recognise = is_slide if any(map(is_slide, files[:_FILES_TRIED])) else has_slide_name
     slides = {at: table.columns["path"][at] for at, file in enumerate(files) if recognise(file)}
-    if (slides or options.tile) and all(at in slides or might_be_slide(file) for at, file in enumerate(files)):
+    is_cut = slides or options.tile or (options.mpp and any(map(is_tiled_scan, files[:_FILES_TRIED])))
+    if is_cut and all(at in slides or might_be_slide(file) for at, file in enumerate(files)):
         return True
     table.refuse("of whole slides among ordinary images", slides, "Give the slides a table of their own.")
     return False
@@ -59,8 +60,8 @@ def tiles_of(
         columns = {"bag": names} | columns
     scales = columns.get("mpp", [math.nan] * len(files))
     cuts, failures, known = {}, {}, set(labels)
+    found = findings(labels, list(map(bool, drawings)), options.positive)
     for at, (file, label) in enumerate(zip(files, labels, strict=True)):
-        finding = is_finding(label, known, options.positive)
         try:
             cut = slide_tiles(
                 Path(file),
@@ -69,15 +70,21 @@ def tiles_of(
                 slide_mpp=None if math.isnan(scales[at]) else scales[at],
                 label=label or None,
                 annotations=Path(drawings[at]) if drawings[at] else None,
-                finding=finding,
+                finding=label in found,
             )
         except (DataError, OptionError) as error:
             failures[at] = str(error)
         else:
-            named = {name: class_of_outline(name, label, known, finding) for name in cut.outlined}
-            cuts[at] = cut._replace(
-                classes=[named.get(own or "", own) for own in cut.classes], outlined=list(named.values())
-            )
+            if len(own := outline_of_label(label, cut.outlined, known, label in found)) > 1:
+                failures[at] = (
+                    f"its label is '{label}', and its outlines are {' and '.join(own)}. "
+                    "Make the label the class of the finding, or leave it empty to keep them all."
+                )
+            renamed = dict.fromkeys(own, label)
+            classes = [renamed.get(name or "", name) for name in cut.classes]
+            cuts[at] = cut._replace(classes=classes, outlined=[renamed.get(name, name) for name in cut.outlined])
+            if own and folded(own[0]) != folded(label):
+                notes = [*notes, f"Outlines of '{own[0]}' count as '{label}', their slide's label."]
     rests = classes_of_the_rest(labels, [cuts[at].outlined if at in cuts else None for at in range(len(files))])
     unclear = {at: f"{names[at]}  {' or '.join(rests[at])}" for at in cuts if isinstance(rests[at], list)}
     fix = "Put the class of that tissue in the label column, or leave the label empty to use the outlines alone."
@@ -88,7 +95,9 @@ def tiles_of(
         for image, name in zip(cut.images, cut.classes, strict=True)
         if name is not None and (name or rests[at])
     ]
-    notes = notes + _notes_on_the_rest(names, labels, {at: (cut.outlined, rests[at]) for at, cut in cuts.items()})
+    notes = list(dict.fromkeys(notes)) + _notes_on_the_rest(
+        names, labels, {at: (cut.outlined, rests[at]) for at, cut in cuts.items()}
+    )
     # A slide that does not open stands as one tile, to be reported or skipped with the unreadable images.
     for at in [at for at in failures if tiles and not _opens(files[at])]:
         del failures[at]
