@@ -56,8 +56,11 @@ def test_a_loaded_model_predicts_as_before_and_names_no_file_or_patient(
 @pytest.mark.parametrize("file", sorted(SAVED.glob("*.hfm")), ids=lambda file: file.stem)
 def test_models_saved_in_each_format_give_the_answers_that_they_gave_then(file):
     """Pins today's output. Never regenerate these files once their format is released."""
-    expected = json.loads((SAVED / "answers.json").read_text())[file.stem]
-    table = histofuse.predict(file, sorted(SAVED.glob("*.png"))).table
+    answers = {name: own for path in SAVED.glob("answers*.json") for name, own in json.loads(path.read_text()).items()}
+    expected, images = answers[file.stem], sorted(SAVED.glob("*.png"))
+    if "context" in file.stem:
+        images = pd.DataFrame({"path": images, "x": [0, 1, 0, 1], "y": [0, 0, 1, 1]})
+    table = histofuse.predict(file, images).table
     np.testing.assert_allclose(table["p_malignant"], expected["p_malignant"], atol=2e-3)
     # Format 1 holds no bound on its errors, so it earns no `ok`.
     stricter = {"ok": "uncertain"} if file.stem.startswith("format-1") else {}

@@ -60,17 +60,17 @@ def feature_table(tmp_path):
 
 def test_slides_and_a_spreadsheet_give_a_diagnosis_for_each_new_slide(slides, tmp_path):
     table = write_table(tmp_path / "t.csv", [row[:3] for row in slides[:24]])
-    result = histofuse.evaluate(table, "three-channel", out=tmp_path / "run", **CUT)
+    result = histofuse.evaluate(table, out=tmp_path / "run", **CUT)
     assert sorted(result.predictions["path"]) == [str(row[0]) for row in slides[:24]]
     assert "24 patients that it had not seen (24 slides)" in result.metrics["summary"]
     tiles = pd.read_csv(tmp_path / "run/tiles.csv")
     assert tiles.groupby("slide").size().tolist() == [12] * 24
     assert "mage accuracy" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
-    histofuse.train(table, "three-channel", out=tmp_path / "m.hfm", **CUT)
+    histofuse.train(table, out=tmp_path / "m.hfm", **CUT)
     new = write_table(tmp_path / "new.csv", [row[:3] for row in slides[24:]])
     answers = histofuse.predict(tmp_path / "m.hfm", new, out=tmp_path / "p.csv")
-    assert roc_auc_score([0, 1] * 4, answers.table["p_malignant"]) > 0.7
+    assert roc_auc_score([0, 1] * 4, answers.table["p_malignant"]) > 0.85
     assert len(pd.read_csv(tmp_path / "p.patients.csv")) == 8
     tiles = pd.read_csv(tmp_path / "p.tiles.csv")
     focus = tiles["slide"].isin([str(row[0]) for row in slides[25::2]]) & (tiles["x"] < 128) & (tiles["y"] == 0)
