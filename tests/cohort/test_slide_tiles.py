@@ -42,19 +42,17 @@ def drawn(slide, tmp_path):
         content = document if isinstance(document, str | bytes) else json.dumps(document)
         (tmp_path / "a.geojson").write_bytes(content if isinstance(content, bytes) else content.encode())
         grid = [["."] * 5 for _ in range(3)]
-        cut = slide_tiles(slide, shape=(100, 100), mpp=0.5, annotations=tmp_path / "a.geojson", **options)
-        for ref, name in zip(cut.images, cut.classes, strict=True):
-            label = "." if name is None else name or options.get("label", ".")
+        for ref, label in slide_tiles(slide, shape=(100, 100), mpp=0.5, annotations=tmp_path / "a.geojson", **options):
             grid[(ref.region.y - OFFSET[1]) // 100][(ref.region.x - OFFSET[0]) // 100] = label[0]
         return ["".join(row) for row in grid]
 
     return letters
 
 
-def test_without_outlines_every_tissue_tile_is_untouched(slide):
+def test_one_label_goes_to_every_tissue_tile(slide):
     tiles = slide_tiles(slide, shape=(100, 100), mpp=0.5, label="benign")
-    assert tiles.classes == [""] * 15
-    assert tiles.images[0].region == (*OFFSET, 100, 100, (100, 100))
+    assert [label for _, label in tiles] == ["benign"] * 15
+    assert tiles[0][0].region == (*OFFSET, 100, 100, (100, 100))
 
 
 def test_holes_and_multipolygons_count_from_the_scan_region(drawn):

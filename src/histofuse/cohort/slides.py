@@ -27,7 +27,14 @@ class SlideTiles(NamedTuple):
     outlined: list[str]  # the classes that were drawn
 
 
-def slide_tiles(
+def slide_tiles(path: str | os.PathLike[str], *, label: str | None = None, **how: Any) -> list[tuple[ImageRef, str]]:
+    """Cut one slide as `cut_slide` does, and label its tiles. Those that no outline touches take `label`."""
+    cut = cut_slide(path, label=label, **how)
+    labels = [label if name == UNTOUCHED else name for name in cut.classes]
+    return [(image, name) for image, name in zip(cut.images, labels, strict=True) if name]
+
+
+def cut_slide(
     path: str | os.PathLike[str],
     *,
     shape: tuple[int, int],

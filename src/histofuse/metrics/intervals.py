@@ -1,8 +1,8 @@
 """95% intervals that allow for which patients were tested, and for which were trained on.
 
 Resampling whole patients gives a score's variance over test patients. In cross-validation each pair of patients meets
-twice, once on each side of a fit, and a chance likeness between them moves both their answers the same way. That can
-double the variance and no more, and does so where there is nothing to learn. So the variance is doubled.
+twice, once on each side of a fit, and a chance likeness between them moves both their answers the same way. Where
+there is nothing to learn, that about doubles the variance. So it is doubled here.
 """
 
 from dataclasses import dataclass, replace

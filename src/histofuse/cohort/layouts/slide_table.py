@@ -35,7 +35,7 @@ def lists_slides(table: Table, files: Sequence[str], options: DataOptions) -> bo
 def tiles_of(
     table: Table, files: Sequence[str], columns: dict[str, Sequence[Any]], options: DataOptions, notes: list[str]
 ) -> Found:
-    from histofuse.cohort.slides import slide_tiles
+    from histofuse.cohort.slides import cut_slide
 
     side = options.tile or USUAL_TILE
     if options.mpp is None:
@@ -63,7 +63,7 @@ def tiles_of(
     found = findings(labels, list(map(bool, drawings)), options.positive)
     for at, (file, label) in enumerate(zip(files, labels, strict=True)):
         try:
-            cut = slide_tiles(
+            cut = cut_slide(
                 Path(file),
                 shape=(side, side),
                 mpp=options.mpp,
