@@ -39,13 +39,13 @@ def calls(sample, count, recipe, work):
 def seconds(name, arguments, options):
     found = []
     for in_python in (False, True):
-        forget("features", "reproductions")
+        forget("features", "copies", "reproductions")
         for _cold_and_then_cached in range(2):
             started = time.perf_counter()
             if in_python:
                 getattr(histofuse, name)(*arguments, **options)
             else:
-                ours(*shlex.split(command_line(name, arguments, options))[1:])
+                ours(*shlex.split(command_line(name, arguments, options))[1:], "--overwrite")
             found.append(time.perf_counter() - started)
     return found
 
@@ -54,7 +54,7 @@ def main(sample, recipe="three-channel"):
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         os.environ["HISTOFUSE_CACHE"] = f"{work}/cache"
-        histofuse.demo(work / "demo")  # so that the first Python call does not pay for the imports
+        histofuse.demo(work / "demo", recipe)  # so that the first Python call does not pay for the imports
         print("| Command | Fields | Process, cold | Cached | Python, cold | Cached |\n|---|---|---|---|---|---|")
         for count in (225, 2250, 1):
             for call in calls(Path(sample), count, recipe, work):
