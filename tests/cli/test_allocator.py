@@ -18,6 +18,7 @@ print("library done")
 """
 
 
+@pytest.mark.extra("torch")
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="mallopt is glibc's")
 def test_training_calls_mallopt_from_the_command_line_and_not_from_python(synthetic, tmp_path):
     recipe = "colour-only+learner.kind=ann+learner.epochs=1"

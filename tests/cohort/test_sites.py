@@ -62,9 +62,10 @@ def test_what_cannot_hold_sites_out_is_refused(frame, tmp_path):
 @pytest.mark.parametrize("telling", [True, False])
 def test_audit_of_feature_files_finds_a_site_that_tells_the_label(tmp_path, telling):
     random, rows = np.random.default_rng(0), np.arange(80)
+    twice = random.normal(size=(9, 64))
     for row in rows:
         with h5py.File(tmp_path / f"{row}.h5", "w") as file:
-            file["features"] = np.ones((9, 4)) if row < 2 else random.normal(size=(random.integers(5, 20), 4))
+            file["features"] = twice if row < 2 else random.normal(size=(random.integers(5, 20), 64))
     sites = rows % 4 if telling else rows // 20
     table = pd.DataFrame({"path": [f"{row}.h5" for row in rows], "label": rows % 2, "patient": rows, "site": sites})
     table.to_csv(tmp_path / "t.csv", index=False)
