@@ -173,6 +173,11 @@ class CancelledError(HistofuseError):
     """
 
 
+def first_line(error: BaseException) -> str:
+    """What a library's error says, cut to fit inside a sentence."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+
+
 def listing(lines: Sequence[str], most: int = 10) -> str:
     """The first few of many findings, one to an indented line."""
     shown = [*lines[:most], f"… and {len(lines) - most:,} more"] if len(lines) > most else lines

@@ -12,9 +12,24 @@ from sklearn.metrics import roc_auc_score
 from histofuse.learning import tile_sample
 from histofuse.learning.attention import GatedAttention
 from histofuse.learning.bag_svm import BagSVM
-from histofuse.learning.bags import BagsInMemory
+from histofuse.learning.bags import mean_tile
 from histofuse.learning.calibration import logits_of
 from histofuse.learning.svm import KernelSVM
+
+
+class BagsInMemory:
+    """`Bags` from a matrix for each."""
+
+    def __init__(self, bags):
+        self._bags = [np.asarray(tiles, dtype=np.float32) for tiles in bags]
+        self.sizes = np.array([len(tiles) for tiles in self._bags], dtype=np.intp)
+        self.means = np.array([mean_tile(tiles) for tiles in self._bags])
+
+    def __len__(self):
+        return len(self._bags)
+
+    def __getitem__(self, bag):
+        return self._bags[bag]
 
 
 def squared(**settings):

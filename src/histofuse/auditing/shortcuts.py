@@ -42,7 +42,7 @@ def shortcuts(dataset: Dataset, colour: Method | None, model: Method, seed: int)
         return None
     sizes, sites = _sizes(dataset), dataset.cohort.table["site"]
     found: Shortcuts = {
-        "split": fair.describe().replace("images", f"{dataset.unit}s"),
+        "split": fair.describe(),
         "chance": 1 / len(np.unique(dataset.targets)),
         "colour": _headline(fair.run(colour).outcomes()) if colour else None,
         "size": None if sizes is None else _score(fair, partial(_from_size, sizes)),

@@ -33,6 +33,11 @@ def is_one_scale(mpps: Collection[float]) -> bool:
     return max(mpps) <= 1.1 * min(mpps)
 
 
+def common_scale(mpps: Collection[float]) -> float | None:
+    """The middle of scales that count as one. None where there are several, or none."""
+    return (min(mpps) + max(mpps)) / 2 if mpps and is_one_scale(mpps) else None
+
+
 @dataclass(frozen=True)
 class DataOptions:
     """How a folder or a table becomes a cohort."""

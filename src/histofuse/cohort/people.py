@@ -40,8 +40,8 @@ def people_of(ids: Sequence[str], paths: Sequence[str]) -> list[str]:
 def person_in_name(path: str) -> str:
     """Give the patient in the file name of a public set, whatever an export has added to it. Empty for other names."""
     name = file_name(path)
-    if match := _CODES.search(name):
-        return "-".join(filter(None, match.groups())).upper()
+    if code := _patient_code(name):
+        return code
     if match := _CAMELYON17.match(name):
         return match[1]
     return patch[0] if (patch := idc.parse_name(name)) else ""
@@ -57,9 +57,14 @@ def people_in_names(paths: Iterable[str]) -> list[str] | None:
     return people
 
 
+def _patient_code(name: str) -> str:
+    match = _CODES.search(name)
+    return "-".join(filter(None, match.groups())).upper() if match else ""
+
+
 def _person(name: str, path: str) -> str:
-    if match := _CODES.search(name):
-        return "-".join(filter(None, match.groups())).upper()
+    if code := _patient_code(name):
+        return code
     if match := _PERSON_AND_PART.match(name):
         return match[1]
     if patch := idc.parse_name(name):

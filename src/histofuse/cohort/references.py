@@ -13,7 +13,7 @@ from histofuse.cohort.cells import scales_of
 from histofuse.cohort.feature_files import kind_of
 from histofuse.cohort.locating import Location
 from histofuse.cohort.names import row_name, tile_name
-from histofuse.cohort.options import USUAL_TILE, DataOptions, is_one_scale
+from histofuse.cohort.options import USUAL_TILE, DataOptions, common_scale
 from histofuse.cohort.places import coordinates
 from histofuse.cohort.tables import IN_MEMORY, Table
 from histofuse.errors import DataError, OptionError, UnreadableImageError
@@ -40,9 +40,8 @@ class TileCutter:
     """Gives a tile that is known by its corner the region that it had when its slide was cut."""
 
     def __init__(self, options: DataOptions, trained: Trained | None = None) -> None:
-        scales = trained.mpp if trained else ()
         self._shape = (trained and trained.image_shape) or ((options.tile, options.tile) if options.tile else None)
-        self._mpp = (min(scales) + max(scales)) / 2 if scales and is_one_scale(scales) else options.mpp
+        self._mpp = common_scale(trained.mpp if trained else ()) or options.mpp
         self._grid = cache(_grid_of)
 
     def image(self, at: Location, size: tuple[int, int] | None = None, slide_mpp: float | None = None) -> ImageRef:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-from histofuse.errors import GatedWeightsError, WeightsError
+from histofuse.errors import GatedWeightsError, WeightsError, first_line
 from histofuse.progress import log
 
 NO_SAFETENSORS = (
@@ -69,19 +69,15 @@ def _diagnosis(error: Exception, name: str) -> tuple[str, str]:
         return str(error.strerror), "Free some space, or set HF_HOME to a folder that you can write to."
     if isinstance(error, errors.LocalEntryNotFoundError):
         return _unreachable(causes[:2][-1])
-    return f"the transfer broke off ({_first_line(error)})", "Run this again, on a steadier connection if you can."
+    return f"the transfer broke off ({first_line(error)})", "Run this again, on a steadier connection if you can."
 
 
 def _unreachable(error: BaseException) -> tuple[str, str]:
     fix = "Check the connection, or run this on a connected machine and copy the weights from its ~/.cache."
-    return _first_line(error), fix
+    return first_line(error), fix
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__cause__
-
-
-def _first_line(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")

@@ -41,19 +41,19 @@ class Protocol:
     def ignores_patients(self) -> bool:
         return self.split.split == "image" or self.split.by == "image"
 
-    def describe(self, id_kind: str = "patient", group: str | None = None) -> str:
-        """In words, for data whose ids are of `Dataset.id_kind`."""
+    def describe(self, id_kind: str, group: str | None, units: str) -> str:
+        """In words, for data whose ids are of `Dataset.id_kind` and whose rows are `units`, such as "images"."""
         split = self.split
         draws = f", drawn {split.repeats} times" if split.repeats > 1 else ""
-        whole = "whole patients" if id_kind == "patient" else "images"
+        whole = "whole patients" if id_kind == "patient" else units
         whole = f"whole values of {group}" if group else whole
-        unit = {"specimen": "slide folders", "image": "images", None: whole}[split.by]
+        unit = {"specimen": "slide folders", "image": units, None: whole}[split.by]
         ignored = ", with patients ignored" if id_kind == "patient" else ""
         words = {
             "patient": f"{split.folds} folds of {whole}{draws}",
             "holdout": f"{split.test_share:.0%} of {unit} held out{draws}",
             "official": "the given split" if split.files else "the data's own split",
-            "image": f"{split.folds} folds of images{ignored}{draws}",
+            "image": f"{split.folds} folds of {units}{ignored}{draws}",
         }[split.split]
         words = "a second cohort" if self.test else words
         return f"{words}, and a model for each magnification" if self.by_magnification else words
@@ -80,8 +80,7 @@ class Experiment:
         return cls(dataset, protocol, folds, trials_of(dataset, folds, protocol.by_magnification))
 
     def describe(self) -> str:
-        words = self.protocol.describe(self.dataset.id_kind, self.dataset.cohort.group)
-        return words.replace("of images", f"of {self.dataset.unit}s")
+        return self.protocol.describe(self.dataset.id_kind, self.dataset.cohort.group, f"{self.dataset.unit}s")
 
     @property
     def label(self) -> str:

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from histofuse.arrays import Channel, Indices, Mask
+from histofuse.images.ink import NEIGHBOURS
 
 THICKEST_WALL, WIDEST_TEAR, SMALL_CELL, WIDEST_CELL = 16, 24, 40, 220  # microns
 LEAST_WALL_CONTRAST = 4  # grey levels: a membrane covers a small part of a pixel
 LEAST_THIN_WALL = 0.3  # of a cell's outline. A duct, a cleft and the space between two pieces have thick walls
 LEAST_CELLS, LEAST_DENSITY = 4, 0.1
-NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def fat_mask(darkness: Channel, stained: Mask, may_be_wall: Mask, mpp: float) -> Mask:

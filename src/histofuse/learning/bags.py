@@ -4,7 +4,7 @@ A bag scorer is called on one bag's tiles. Like a scorer of images, it gives a v
 classes, only the second's. `tile_scores` gives the same columns for each tile.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -31,21 +31,6 @@ class Bags(Protocol):
 
     def __getitem__(self, bag: int) -> Matrix:
         """One bag, as (tiles, width) in float32."""
-
-
-class BagsInMemory:
-    """`Bags` from a matrix for each."""
-
-    def __init__(self, bags: Sequence[Matrix]) -> None:
-        self._bags = [np.asarray(tiles, dtype=np.float32) for tiles in bags]
-        self.sizes = np.array([len(tiles) for tiles in self._bags], dtype=np.intp)
-        self.means = np.array([mean_tile(tiles) for tiles in self._bags])
-
-    def __len__(self) -> int:
-        return len(self._bags)
-
-    def __getitem__(self, bag: int) -> Matrix:
-        return self._bags[bag]
 
 
 @dataclass(frozen=True)

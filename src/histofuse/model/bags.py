@@ -10,7 +10,7 @@ from histofuse.arrays import Matrix, Vector
 from histofuse.cohort.bags import BagInput, Tiles
 from histofuse.cohort.feature_files import FeatureKind, has_feature_name, read_features
 from histofuse.cohort.names import tile_name
-from histofuse.cohort.options import is_one_scale
+from histofuse.cohort.options import common_scale
 from histofuse.cohort.places import places_of
 from histofuse.errors import DataError, OptionError, SlideError, UnreadableImageError
 from histofuse.extraction.blocks import Given
@@ -63,7 +63,7 @@ def answer_tiles(model: Model, bags: Sequence[Tiles], compute: Compute) -> Itera
             own = [next(rows) for _ in tiles.names]
             read = np.array([row not in chunk.failures for chunk, row in own], dtype=bool)
             if not read.any():
-                yield _unreadable(model, own[0][0].failures[own[0][1]] if own else "no tissue was found", tiles)
+                yield unreadable_bag(model, own[0][0].failures[own[0][1]] if own else "no tissue was found", tiles)
                 continue
             matrices = {
                 key: np.array([chunk.matrices[key][row] for chunk, row in own])[read] for key in own[0][0].matrices
@@ -86,7 +86,7 @@ def _of_pixels(model: Model, bags: Sequence[BagInput], compute: Compute) -> Iter
             cut.append(str(error))
     answers = answer_tiles(model, [tiles for tiles in cut if isinstance(tiles, Tiles)], compute)
     with closing(answers):  # type: ignore[type-var]
-        yield from (_unreadable(model, tiles) if isinstance(tiles, str) else next(answers) for tiles in cut)
+        yield from (unreadable_bag(model, tiles) if isinstance(tiles, str) else next(answers) for tiles in cut)
 
 
 def _tiles_of_slide(model: Model, bag: BagInput) -> Tiles:
@@ -94,9 +94,10 @@ def _tiles_of_slide(model: Model, bag: BagInput) -> Tiles:
     from histofuse.images.tiling import tissue_tiles
 
     card = model.card
-    if not card.mpp or not is_one_scale(card.mpp) or not card.image_shape:
+    mpp = common_scale(card.mpp)
+    if mpp is None or not card.image_shape:
         raise OptionError(f"the model has no one scale at which to cut {bag.name}. Use `histofuse slide --model-mpp`.")
-    regions = tissue_tiles(open_slide(bag.file, bag.mpp), card.image_shape, (min(card.mpp) + max(card.mpp)) / 2).regions
+    regions = tissue_tiles(open_slide(bag.file, bag.mpp), card.image_shape, mpp).regions
     images = [ImageRef(bag.file, region=region) for region in regions]
     return Tiles([tile_name(bag.name, region) for region in regions], images, places_of(images))
 
@@ -108,7 +109,7 @@ def _of_features(model: Model, bags: Sequence[BagInput], given: Given) -> Iterat
             try:
                 values, kind = read_features(bag.file)
             except UnreadableImageError as error:
-                yield _unreadable(model, str(error))
+                yield unreadable_bag(model, str(error))
             else:
                 if kind.width != wanted.width or len({kind.encoder, wanted.encoder} - {""}) > 1:
                     raise DataError(
@@ -119,7 +120,8 @@ def _of_features(model: Model, bags: Sequence[BagInput], given: Given) -> Iterat
             advance(1)
 
 
-def _unreadable(model: Model, cause: str, tiles: Tiles | None = None) -> BagAnswer:
+def unreadable_bag(model: Model, cause: str, tiles: Tiles | None = None) -> BagAnswer:
+    """The answer for a bag that cannot be read."""
     tiles, classes = tiles or Tiles([], [], places_of([])), model.predictor.classes
     answer = Answers(np.zeros((1, classes)), np.zeros(1, np.intp), np.empty(1, object), np.empty(1, object))
     answer.mark_unreadable({0: cause})

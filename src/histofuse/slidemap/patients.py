@@ -8,8 +8,7 @@ import numpy as np
 from histofuse.arrays import Vector
 from histofuse.cohort.bags import BagInput, Tiles
 from histofuse.cohort.places import places_of
-from histofuse.model.answers import Answers
-from histofuse.model.bags import BagAnswer
+from histofuse.model.bags import BagAnswer, unreadable_bag
 from histofuse.model.model import Model
 from histofuse.model.predictions import Predictions
 from histofuse.slidemap.mapping import SlideMap, pooled_figures
@@ -26,8 +25,7 @@ def across_slides(
     if model.card.bags is None:
         return list(maps), _pooled(maps, patients) if all(patients) else None
     classes = len(model.card.classes)
-    unopened = Answers(np.zeros((1, classes)), np.zeros(1, np.intp), np.empty(1, object), np.empty(1, object))
-    unopened.mark_unreadable({0: "it does not open"})
+    unopened = unreadable_bag(model, "it does not open").answer
     answers = [own.diagnosis for own in maps if own.diagnosis] + [unopened] * len(skipped)
     bags = [BagAnswer(answer, Tiles([], [], places_of([])), np.empty((0, classes))) for answer in answers]
     predictions = Predictions.of_bags(model, [BagInput("", patient) for patient in patients], bags)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from histofuse.cohort.options import is_one_scale
+from histofuse.cohort.options import common_scale, is_one_scale
 from histofuse.errors import DataError, OptionError, SlideError, listing
 from histofuse.images.discovery import has_slide_name, is_image_file, might_be_slide, walk_files
 from histofuse.images.slide import check_mpp, open_slide
@@ -24,13 +24,13 @@ def model_scale(card: Card, given: float | None) -> float:
         raise OptionError(
             "the model does not know the scale of its training images. Give their microns a pixel with --model-mpp."
         )
-    if not is_one_scale(card.mpp):
+    if (mpp := common_scale(card.mpp)) is None:
         scales = ", ".join(f"{scale:g}" for scale in card.mpp[:8])
         raise OptionError(
             f"the model was trained at several scales: {scales} microns a pixel. "
             "Choose one with --model-mpp, or train on one magnification."
         )
-    return (min(card.mpp) + max(card.mpp)) / 2
+    return mpp
 
 
 def find_slides(

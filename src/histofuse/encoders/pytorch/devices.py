@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from histofuse.arrays import Matrix
-from histofuse.errors import OptionError
+from histofuse.errors import OptionError, first_line
 from histofuse.progress import log
 
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ def fault_of(device: str) -> str | None:
             ones = torch.ones(1, 1, 3, 3).to(device)
             functional.conv2d(ones @ ones, ones).cpu()
     except Exception as error:  # a build without CUDA raises AssertionError
-        return _first_line(error)
+        return first_line(error)
     return None
 
 
@@ -54,7 +54,7 @@ def using(device: str) -> Iterator[None]:
                     f"{device} has too little free memory for this network. "
                     "Close other programs that use it, or pass --device cpu."
                 ) from error
-            raise OptionError(f"{device} failed: {_first_line(error)}. Pass --device cpu.") from error
+            raise OptionError(f"{device} failed: {first_line(error)}. Pass --device cpu.") from error
 
 
 def copy_to(device: str, values: Matrix) -> Tensor:
@@ -84,7 +84,3 @@ class Portions:
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
